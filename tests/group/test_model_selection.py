@@ -1,0 +1,39 @@
+import json
+
+import numpy as np
+import pytest
+from scipy import stats
+
+from latentbold.core.errors import InputError
+from latentbold.core.model_selection import random_effects
+
+
+def test_matches_spm_and_macs(shared):
+    for name, case in json.loads((shared / "reference/bms/rfx_bms.json").read_text()).items():
+        result, spm = random_effects(case["lme"], prior=case["alpha0"][0]), case["spm"]
+        assert result.alpha == pytest.approx(spm["alpha"], abs=1e-8)
+        assert result.expected == pytest.approx(spm["expected"], abs=1e-8)
+        assert result.bor == pytest.approx(spm["bor"], abs=1e-8)
+        assert result.exceedance == pytest.approx(spm["exceedance"], abs=5e-3)
+        assert result.protected == pytest.approx(spm["protected_exceedance"], abs=5e-3)
+        if name != "large_differences":  # MACS clips these evidences
+            assert result.exceedance == pytest.approx(case["macs"]["exceedance"], abs=1e-3)
+
+
+@pytest.mark.parametrize("participants", [1, 4, 30, 600])
+def test_two_models_follow_the_beta_distribution(participants):
+    result = random_effects(np.random.default_rng(0).normal(0, 3, (participants, 2, 50)))
+    assert result.exceedance[0] == pytest.approx(stats.beta.sf(0.5, *result.alpha), abs=1e-5)
+
+
+def test_voxels_are_independent_of_each_other_and_of_threads():
+    evidence = np.random.default_rng(1).normal(-500, 2, (12, 3, 1500))
+    together = random_effects(evidence, threads=2)
+    for voxel in (0, 700, 1499):
+        alone = random_effects(evidence[..., voxel])
+        assert together.protected[:, voxel] == pytest.approx(alone.protected, abs=1e-10)
+
+
+def test_missing_evidence_is_refused():
+    with pytest.raises(InputError, match="finite"):
+        random_effects([[0.0, np.nan], [1.0, 2.0]])
