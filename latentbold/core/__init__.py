@@ -1,0 +1,1 @@
+"""Errors, tables, images and statistics that several packages share."""

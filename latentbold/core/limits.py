@@ -1,0 +1,13 @@
+"""Sizes past which input is refused at once. Each is far above real use."""
+
+TABLE_BYTES = 256 * 2**20
+TABLE_CELLS = 50_000_000
+TABLE_COLUMNS = 10_000
+DOCUMENT_BYTES = 4 * 2**20  # a plan, a lock or a JSON file
+EXPRESSION_CHARACTERS = 5_000
+EXPRESSION_DEPTH = 200
+NAME_CHARACTERS = 60
+REGRESSORS = 2_000
+PERMUTATIONS = 1_000_000
+IMAGE_VOXELS = 2**27  # in one volume: 512 x 512 x 512
+IMAGE_VOLUMES = 20_000

@@ -1,0 +1,178 @@
+"""The one table reader and writer, and look-ups whose errors name the file and line.
+
+A table's index holds each row's place ("events.tsv, line 12"), so that the place survives any
+selection, sorting or stacking.
+"""
+
+import re
+from collections.abc import Hashable, Sequence
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from latentbold.core import limits
+from latentbold.core.errors import InputError, unknown
+from latentbold.core.files import read_text
+from latentbold.core.table_text import NUMBER, guard, split_table, unguard
+
+MISSING = {"", "n/a", "na", "nan", "#n/a", "<na>", "null"}
+TRUTH = {"true": "1", "false": "0"}
+TEXT_COLUMNS = {"participant_id", "path", "contrast"}
+STANDARD_COLUMNS = TEXT_COLUMNS | {"onset", "duration", "trial_type", "session", "run", "trial"}
+THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
+
+
+def read_table(path: Path | str, text: Sequence[str] = ()) -> pd.DataFrame:
+    """Read a delimited table as people, Windows and spreadsheets save it.
+
+    Columns of numbers (or of true and false) become floats and the rest text; missing is NaN.
+
+    Parameters
+    ----------
+    text
+        Columns to keep as text even where they look like numbers.
+    """
+    path = Path(path)
+    cells, lines = split_table(read_text(path, limits.TABLE_BYTES), str(path))
+    places = [f"{path.name}, line {line}" for line in lines]
+    columns: dict[str, np.ndarray] = {}
+    for name, values in cells.items():
+        standard = re.sub("[ -]", "_", name.casefold())
+        name = standard if standard in STANDARD_COLUMNS and standard not in cells else name
+        columns[name] = _convert(values, numeric=name not in TEXT_COLUMNS and name not in text)
+    _read_decimal_commas(columns, places, keep=TEXT_COLUMNS.union(text))
+    table = pd.DataFrame(columns, index=pd.Index(places, dtype=object))
+    table.attrs["source"] = str(path)
+    return table
+
+
+def _floats(cells: Sequence[str]) -> np.ndarray | None:
+    try:
+        values = np.array(cells, dtype=float)
+    except ValueError:
+        return None
+    return None if "_" in "".join(cells) else values  # Python would read the label 1_2 as 12
+
+
+def _convert(cells: Sequence[str], numeric: bool) -> np.ndarray:
+    if numeric and (values := _floats(cells)) is not None:
+        return values
+    distinct, codes = np.unique(np.array(cells, dtype=object), return_inverse=True)
+    words = [unguard(cell.strip()) for cell in distinct]
+    spelt = ["nan" if word.casefold() in MISSING else word for word in words]
+    plain = [TRUTH.get(word.casefold(), word.replace("−", "-")) for word in spelt]
+    if numeric and (values := _floats(plain)) is not None:
+        return values[codes]
+    return np.array([np.nan if word == "nan" else word for word in spelt], dtype=object)[codes]
+
+
+def _read_decimal_commas(columns: dict[str, np.ndarray], places: list[str], keep: set[str]) -> None:
+    """Convert columns such as 1,5 unless decimal points elsewhere show that they are lists."""
+    commas = {
+        name: values
+        for name, values in columns.items()
+        if values.dtype == object
+        and name not in keep
+        and all(NUMBER.fullmatch(cell.replace("−", "-")) for cell in values[pd.notna(values)])
+    }
+    if not commas:
+        return
+    numeric = [values[np.isfinite(values)] for values in columns.values() if values.dtype == float]
+    found = [
+        (row, name, cell)
+        for name, values in commas.items()
+        for row, cell in enumerate(values)
+        if isinstance(cell, str)
+    ]
+    if any((values % 1).any() for values in numeric) or any("." in cell for *_, cell in found):
+        return
+    marked = [entry for entry in found if "," in entry[2]]
+    if marked and all(THOUSANDS.fullmatch(cell) for *_, cell in marked):
+        row, name, cell = marked[0]
+        raise InputError(
+            f"{places[row]}: '{cell}' in column '{name}' could have a decimal comma or a "
+            "thousands separator. Write numbers with a decimal point and no separator."
+        )
+    for name, values in commas.items():
+        columns[name] = _convert([str(cell).replace(",", ".") for cell in values], numeric=True)
+
+
+def table_bytes(table: pd.DataFrame) -> bytes:
+    """Format a table as BIDS does: tabs, n/a, and no index."""
+    safe = table.rename(columns=guard)
+    for name in safe.select_dtypes(exclude=["number", "bool"]):
+        safe[name] = safe[name].map(guard)
+    return safe.to_csv(sep="\t", na_rep="n/a", index=False, lineterminator="\n").encode()
+
+
+def place(table: pd.DataFrame, row: Hashable) -> str:
+    """Say where the row with this index label came from."""
+    return row if isinstance(row, str) else f"{source(table)}, row {row}"
+
+
+def source(table: pd.DataFrame) -> str:
+    """Name the file that a table, or its first row, came from."""
+    first = table.index[0] if len(table) else None
+    if isinstance(first, str) and ", line " in first:
+        return first.rpartition(", line ")[0]
+    return str(table.attrs.get("source", "the table"))
+
+
+def find_column(table: pd.DataFrame, name: str) -> str | None:
+    """Return the table's own spelling of a column's name, if it has that column."""
+    if name in table.columns:
+        return name
+    matches = [other for other in table.columns if str(other).casefold() == name.casefold()]
+    return matches[0] if len(matches) == 1 else None
+
+
+def column(table: pd.DataFrame, name: str) -> pd.Series:
+    """Return a column, whatever the case of its name, or list the columns that exist."""
+    found = find_column(table, name)
+    if found is None:
+        visible = [other for other in table.columns if not str(other).startswith("_")]
+        raise unknown("column", name, visible, source(table))
+    return table[found]
+
+
+def numbers(table: pd.DataFrame, name: str) -> np.ndarray:
+    """Return a column as floats with NaN for n/a, or name the first cell that is no number."""
+    cells = column(table, name)
+    values = pd.to_numeric(cells, errors="coerce").to_numpy(dtype=float, na_value=np.nan, copy=True)
+    wrong = ~np.isfinite(values) & cells.notna().to_numpy()
+    if wrong.any():
+        row = int(wrong.argmax())
+        raise InputError(
+            f"{place(table, table.index[row])}: column '{name}' holds '{cells.iloc[row]}', which "
+            "is not a finite number. Write a plain number with a decimal point, or n/a."
+        )
+    return values
+
+
+def spell(value: object) -> str:
+    """Spell a cell as a label, so that 2, 2.0 and "2" are the same."""
+    if isinstance(value, int | float | np.number | np.bool_):
+        return f"{float(value):.15g}"
+    return str(value)
+
+
+def as_text(cells: pd.Series) -> pd.Series:
+    """Spell a column's cells as labels, keeping n/a missing."""
+    return cells.astype(object).map(spell, na_action="ignore").astype(object)
+
+
+def stack(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
+    """Join tables end to end, matching columns whatever the case of their names."""
+    spelling: dict[str, str] = {}
+    renamed = []
+    for table in tables:
+        folded = table.columns.str.casefold()
+        if folded.is_unique:
+            names = map(spelling.setdefault, folded, table.columns)
+            table = table.set_axis(list(names), axis="columns")
+        renamed.append(table)
+    stacked = pd.concat(renamed)
+    for name in stacked.columns[stacked.dtypes == np.dtype(object)]:
+        stacked[name] = as_text(stacked[name])
+    return stacked

@@ -1,0 +1,289 @@
+"""A BIDS dataset and its preprocessed derivatives, as a plan selects from them.
+
+Only the folders of the participants in hand are ever listed.
+"""
+
+from functools import cached_property
+from pathlib import Path
+
+import pandas as pd
+
+from latentbold.core.errors import InputError, for_each, listing, unknown
+from latentbold.core.files import participant_id, require
+from latentbold.core.tables import read_table
+from latentbold.dataset import derivatives, names
+from latentbold.dataset.events import in_time_order, join_runs, require_one_value
+from latentbold.dataset.names import VERSIONS, Entities, File, acquisition, closest, passes, stem
+from latentbold.dataset.order import number_runs
+from latentbold.dataset.participants import read_participants
+from latentbold.dataset.run import Run, timing
+from latentbold.plan import Plan
+
+
+class Dataset:
+    """Finds each participant's runs, and reads their events.
+
+    Parameters
+    ----------
+    preprocessed
+        The folder of derivatives, or one above it. Default: `root/derivatives`.
+    """
+
+    def __init__(self, root: Path, plan: Plan, preprocessed: Path | None = None) -> None:
+        if not names.participants_in(root):
+            raise InputError(f"{root} has no sub-* folders. Give the top of a BIDS dataset.")
+        self.root = root
+        self.plan = plan
+        self._searched = preprocessed or root / "derivatives"
+        self._listings: dict[tuple[Path, str], list[File]] = {}
+
+    @cached_property
+    def participants(self) -> list[str]:
+        """Everyone with a raw or preprocessed folder whom the plan does not exclude."""
+        roots = [self.root, *self._candidates[:1]]
+        everyone = {name for root in roots for name in names.participants_in(root)}
+        for entry in self._exclusions:
+            name = f"sub-{entry['sub']}"
+            if name not in everyone and name not in self._listed:
+                raise unknown("participant", name, sorted(everyone), "data.exclude")
+        gone = {f"sub-{entry['sub']}" for entry in self._exclusions if len(entry) == 1}
+        if not everyone - gone:
+            raise InputError("data.exclude leaves no participant.")
+        return sorted(everyone - gone, key=names.natural)
+
+    @cached_property
+    def participant_table(self) -> pd.DataFrame:
+        """The rows of `participants.tsv`, to be joined by `participant_id`."""
+        return read_participants(self.root / "participants.tsv")
+
+    @property
+    def without_data(self) -> list[str]:
+        """Those in `participants.tsv` who have no folder, and whom the plan does not exclude."""
+        known = {*self.participants, *(f"sub-{entry['sub']}" for entry in self._exclusions)}
+        return [name for name in self._listed if name not in known]
+
+    @cached_property
+    def preprocessed(self) -> Path:
+        """The folder that holds the preprocessed participants."""
+        if len(self._candidates) == 1:
+            return self._candidates[0]
+        raise InputError(
+            f"Several folders hold preprocessed BOLD: {listing(self._candidates)}. "
+            "Choose one with --derivatives."
+            if self._candidates
+            else f"No preprocessed images match sub-*/[ses-*/]func/*_desc-preproc_bold.nii[.gz] in "
+            f"{self._searched} or the folders below it. Give fMRIPrep's output with --derivatives."
+        )
+
+    @property
+    def tasks(self) -> list[str]:
+        """The tasks for which the first participant with any has events."""
+        for participant in self.participants:
+            events = self._raw(participant, "events", ".tsv")
+            if found := {file.entities["task"] for file in events if "task" in file.entities}:
+                return sorted(found)
+        raise InputError(f"{self.root} has no sub-*/[ses-*/]func/*_task-*_events.tsv files.")
+
+    @cached_property
+    def task(self) -> str:
+        """The task that the plan names, or the only one with events."""
+        if self.plan.data.task:
+            task = self.plan.data.task.removeprefix("task-")
+            events = (f for p in self.participants for f in self._raw(p, "events", ".tsv"))
+            if not any(file.entities.get("task") == task for file in events):
+                raise unknown("task with events named", task, self.tasks, "data.task")
+            return task
+        if len(self.tasks) > 1:
+            raise InputError(
+                f"{self.root} has several tasks: {listing(self.tasks)}. "
+                f'Choose one under [data] in the plan, such as task = "{self.tasks[0]}".'
+            )
+        return self.tasks[0]
+
+    @cached_property
+    def version(self) -> dict[str, list[str]]:
+        """The space, resolution and so on of everyone's images: those of the first participant."""
+        first = next((name for name in self.participants if self._derived(name)), None)
+        return derivatives.single_version(self.images(first or self.participants[0]))
+
+    @property
+    def space(self) -> str | None:
+        """The space that the images name."""
+        (space,) = self.version["space"]
+        return None if space == "none" else space
+
+    def images(self, participant: str) -> list[File]:
+        """List the preprocessed volumes that pass the plan's filters."""
+        return self._images(participant, self._filters)
+
+    def runs(self, participant: str) -> list[Run]:
+        """List a participant's runs in order, less those that the plan excludes."""
+        numbered = self._acquisitions(participant)
+        excluded = [entry for entry in self._exclusions if f"sub-{entry['sub']}" == participant]
+        for entry in excluded:
+            if not any(names.within(entry, run) for run in numbered.values()):
+                raise unknown("run", stem(entry), map(stem, numbered.values()), "data.exclude")
+        kept = [
+            number
+            for number, run in numbered.items()
+            if not any(names.within(entry, run) for entry in excluded)
+        ]
+        if not kept:
+            raise InputError(f"data.exclude leaves {participant} no run. Exclude the participant.")
+        derivatives.single_version(self.images(participant))
+        images = self._images(participant, self._filters | self.version)
+        runs = for_each(lambda n: self._run(participant, n, numbered[n], images), kept)
+        if len({run.bold for run in runs}) < len(runs):
+            raise InputError(
+                f"One image serves several of {listing(run.name for run in runs)}. "
+                "Give the images the same entities as their events."
+            )
+        return runs
+
+    def event_files(self, participant: str) -> list[Path]:
+        """Return the files that `events` reads, in the order of the runs."""
+        return [self._events(participant, run) for run in self._acquisitions(participant).values()]
+
+    def events(self, participant: str) -> pd.DataFrame:
+        """Read all of a participant's runs into one table (see `dataset.events`)."""
+        tables = {}
+        for number, run in self._acquisitions(participant).items():
+            path = self._events(participant, run)
+            table = in_time_order(read_table(path))
+            for name in ("participant_id", "run"):
+                require_one_value(table, name)
+            if not names.within(run, names.parse_name(path).entities):  # several runs may share it
+                table.index = table.index + f" (for {stem(run)})"
+            tables[number] = table.assign(session=run["ses"]) if "ses" in run else table
+        return join_runs(participant, tables, self.plan)
+
+    @cached_property
+    def _candidates(self) -> list[Path]:
+        return derivatives.find_derivatives(self._searched)
+
+    @cached_property
+    def _exclusions(self) -> list[dict[str, str]]:
+        return [names.parse_entities(participant_id(entry)) for entry in self.plan.data.exclude]
+
+    @property
+    def _listed(self) -> list[str]:
+        exists = (self.root / "participants.tsv").exists()
+        return list(self.participant_table["participant_id"]) if exists else []
+
+    @cached_property
+    def _filters(self) -> dict[str, list[str]]:
+        data = self.plan.data
+        sessions = [] if data.session == ["all"] else data.session
+        given = {"task": [self.task], "ses": sessions, "space": [data.space] if data.space else []}
+        return {
+            key: [value.removeprefix(f"{key}-") for value in values]
+            for key, values in (given | data.filter).items()
+            if values
+        }
+
+    def _files(self, root: Path, participant: str) -> list[File]:
+        """List a participant's files, and those at the top that they may inherit."""
+        if (root, "") not in self._listings:
+            self._listings[root, ""] = names.files_in(root)
+        if (root, participant) not in self._listings:
+            own = names.participant_files(root, participant)
+            self._listings[root, participant] = own and self._listings[root, ""] + own
+        return self._listings[root, participant] or self._listings[root, ""]
+
+    def _raw(self, participant: str, suffix: str, *extensions: str) -> list[File]:
+        files = self._files(self.root, participant)
+        return [file for file in files if file.suffix == suffix and file.extension in extensions]
+
+    def _derived(self, participant: str) -> list[File]:
+        return self._files(self.preprocessed, participant)
+
+    def _images(self, participant: str, filters: dict[str, list[str]]) -> list[File]:
+        files = self._derived(participant)
+        return derivatives.images(files, filters, self.preprocessed / participant)
+
+    def _acquisitions(self, participant: str) -> dict[int, Entities]:
+        """Find every run of which there is any trace: events, or a raw or preprocessed image."""
+        files = self._raw(participant, "bold", ".nii", ".nii.gz")
+        files += [f for f in self._raw(participant, "events", ".tsv") if "sub" in f.entities]
+        if len(self._candidates) == 1:
+            files += [f for f in self._derived(participant) if f.suffix == "bold" and f.is_volume]
+        filters = {key: values for key, values in self._filters.items() if key not in VERSIONS}
+        seen = {stem(run): run for run in (acquisition(file.entities) for file in files)}
+        runs: list[Entities] = []
+        for run in sorted(seen.values(), key=len, reverse=True):
+            if passes(run, filters) and not any(names.within(run, other) for other in runs):
+                runs.append(run)
+        if not runs:
+            raise InputError(
+                f"{self.root / participant} has no run that matches "
+                f"{listing(f'{key} = ' + '/'.join(values) for key, values in filters.items())}. "
+                f"Available: {listing(seen)}. Mend [data] in the plan, or add the participant "
+                "to data.exclude."
+            )
+        sessions = sorted({run.get("ses", "none") for run in runs}, key=names.natural)
+        if len(sessions) > 1 and not self.plan.data.session:
+            raise InputError(
+                f"The dataset has several sessions: {listing(sessions)}. Under [data] in the plan, "
+                f'choose one (session = "{sessions[0]}") or list several in order to combine them.'
+            )
+        return number_runs(runs, self.root / participant, self.plan)
+
+    def _events(self, participant: str, run: Entities) -> Path:
+        chosen = {key: values[0] for key, values in self._filters.items() if key in VERSIONS}
+        tables = self._raw(participant, "events", ".tsv")
+        plain = [  # an events file may carry the `rec` or `echo` of the image beside it
+            File(file.path, acquisition(file.entities), file.suffix, file.extension)
+            for file in tables
+        ]
+        path = closest(tables, {**run, **chosen}) or closest(plain, run)
+        if path is None:
+            raise InputError(
+                f"{stem(run)}_events.tsv is missing from {self.root / participant}. Available: "
+                f"{listing(file.path.name for file in tables)}. Add it, or leave the run out "
+                "with data.filter."
+            )
+        return path
+
+    def _run(self, participant: str, number: int, run: Entities, images: list[File]) -> Run:
+        found = [image for image in images if names.within(acquisition(image.entities), run)]
+        if len(found) != 1:
+            raise InputError(
+                f"{listing(image.path for image in found)} are the same run. Keep only one."
+                if found
+                else f"{stem(run)} has no preprocessed BOLD in {self.preprocessed / participant}. "
+                f'Preprocess it, or add "{stem(run)}" to data.exclude.'
+            )
+        (bold,) = found
+
+        def derived(suffix: str, *extensions: str) -> list[File]:
+            files = self._derived(participant)
+            return [f for f in files if f.suffix == suffix and f.extension in extensions]
+
+        place = {key: [bold.entities.get(key, "none")] for key in ("space", "res", "cohort")}
+        masks = [f for f in derived("mask", ".nii", ".nii.gz") if passes(f.entities, place)]
+        mask = closest(masks, bold.entities | {"desc": "brain"})
+        if mask is None:
+            raise InputError(
+                f"{bold.path} has no brain mask: no {stem(bold.entities | {'desc': 'brain'})}"
+                "_mask.nii.gz beside it. Add that file."
+            )
+        confounds = closest(derived("timeseries", ".tsv"), bold.entities | {"desc": "confounds"})
+        if confounds and confounds.exists() and not confounds.stat().st_size:
+            confounds = None
+        raw = names.inherited(self._raw(participant, "bold", ".json"), {**bold.entities, **run})
+        own = names.inherited(derived("bold", ".json"), bold.entities)
+        t_r, start, notes = timing([f.path for f in raw], [f.path for f in own], bold.path)
+        events = self._events(participant, run)
+        return Run(
+            participant,
+            number,
+            acquisition(bold.entities),
+            self.space,
+            events,
+            require(bold.path),
+            require(mask),
+            confounds,
+            t_r,
+            start,
+            notes,
+        )

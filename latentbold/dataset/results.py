@@ -1,0 +1,168 @@
+"""The output folder: its files, and a record of what each was made from."""
+
+import fcntl
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import xxhash
+
+from latentbold.core.files import label
+from latentbold.core.tables import read_table
+from latentbold.dataset.fingerprint import FileHashes, digest, software
+from latentbold.dataset.step import Record, Step, clear
+
+RECORDS = ".records"
+STUDY = "study"
+
+
+class Results:
+    """Reads and writes OUT. Any number of processes may share one folder.
+
+    Attributes
+    ----------
+    visited
+        The steps that this process has run or found current.
+    changed
+        Whether it has written or removed anything.
+    """
+
+    def __init__(self, root: Path) -> None:
+        self.root = root.absolute()
+        self.visited: set[Path] = set()
+        self.changed = False
+        self.hashes = FileHashes()
+        self._remembered: set[str | None] = set()
+
+    def table(self, name: str, text: Sequence[str] = ()) -> pd.DataFrame | None:
+        """Read one of our tables, if it exists. Columns in `text` stay text."""
+        path = self.root / name
+        return read_table(path, text).reset_index(drop=True) if path.exists() else None
+
+    def record(self, key: str, participant: str | None = None) -> Record | None:
+        """Return a finished step's record."""
+        record = Record.read(self._path(key, participant))
+        return record if record and record.inputs else None
+
+    def records(self, participant: str | None = None) -> list[Record]:
+        """Return one participant's finished steps, or those of the study as a whole."""
+        return [record for record in self._read(participant).values() if record.inputs]
+
+    @contextmanager
+    def step(self, key: str, participant: str | None = None, **inputs: Any) -> Iterator[Step]:
+        """Open a step, whose outputs replace the old ones if it ends without an error.
+
+        Parameters
+        ----------
+        key
+            Any text that names the step. Each output file belongs to one key.
+        participant
+            Whose step this is, if it is one participant's.
+        inputs
+            All that the outputs depend on: plain data, plan sections, arrays, tables, and files
+            as `Path`. Give a file in OUT as a `Path`, so that the step is retired when it changes.
+        """
+        path = self._path(key, participant)
+        with self._locked(path):
+            old = Record.read(path)
+            self.hashes.known.update(old.large if old else {})
+            record = self._describe(key, participant, inputs)
+            if old and old.inputs == record.inputs and self._intact(old.outputs):
+                record.large |= self._large([self.root / name for name in old.outputs])
+                if old.large != record.large:
+                    old.large = record.large
+                    old.write(path)
+                record = old
+            scratch = path.with_suffix(".staged")
+            step = Step(self.root, scratch, record, old)
+            try:
+                yield step
+                if not step.current:
+                    step.commit(path, self.hashes)
+                    self.changed = True
+                self.visited.add(path)
+            finally:
+                shutil.rmtree(scratch, ignore_errors=True)
+
+    def retire_unvisited(self, participant: str | None) -> None:
+        """Remove one participant's results, or the study's, that this run did not come to."""
+        self._retire([path for path in self._read(participant) if path not in self.visited])
+
+    def retire_all_unvisited(self) -> None:
+        """Remove every result that this run did not come to."""
+        paths = (self.root / RECORDS).glob("*/*.json")
+        self._retire([path for path in paths if path not in self.visited])
+
+    def retire_stale(self, participants: Sequence[str]) -> None:
+        """Remove these participants' results, and the study's, whose sources in OUT changed."""
+        for participant in [*participants, None]:
+            while stale := [
+                path
+                for path, record in self._read(participant).items()
+                if path not in self.visited and not self._intact(record.sources)
+            ]:
+                self._retire(stale)
+
+    def retire(self, key: str) -> None:
+        """Remove the results of one of the study's steps."""
+        self._retire([self._path(key, None)])
+
+    def _path(self, key: str, participant: str | None) -> Path:
+        return self._folder(participant) / f"{_file_name(key)}.json"
+
+    def _folder(self, participant: str | None) -> Path:
+        return self.root / RECORDS / (STUDY if participant is None else _file_name(participant))
+
+    def _read(self, participant: str | None) -> dict[Path, Record]:
+        paths = sorted(self._folder(participant).glob("*.json"))
+        records = {path: record for path in paths if (record := Record.read(path))}
+        for record in records.values():
+            self.hashes.known.update(record.large)
+        return records
+
+    def _describe(self, key: str, participant: str | None, inputs: dict[str, Any]) -> Record:
+        if participant is not None and participant not in self._remembered:
+            self._remembered.add(participant)
+            self._read(participant)  # another of their steps may know an image's hash
+        files: dict[Path, str] = {}
+        found = digest([software(), inputs], lambda p: files.setdefault(p, self.hashes(p)))
+        sources = {
+            str(path.relative_to(self.root)): content
+            for path, content in files.items()
+            if path.is_relative_to(self.root)
+        }
+        return Record(key, participant, found, sources=sources, large=self._large(list(files)))
+
+    def _large(self, paths: list[Path]) -> dict[str, str]:
+        known = self.hashes.known
+        return {s: known[s] for s in map(self.hashes.signature, paths) if s and s in known}
+
+    def _intact(self, files: dict[str, str]) -> bool:
+        paths = ((self.root / name, content) for name, content in files.items())
+        return all(path.is_file() and self.hashes(path) == content for path, content in paths)
+
+    def _retire(self, paths: list[Path]) -> None:
+        for path in paths:
+            with self._locked(path):
+                if record := Record.read(path):
+                    self.changed = True
+                    record.inputs = ""
+                    record.write(path)
+                    for name, versions in record.owned.items():
+                        clear(self.root, name, versions, self.hashes)
+                    path.unlink()
+
+    @contextmanager
+    def _locked(self, path: Path) -> Iterator[None]:
+        """Wait for any other process that is at this step. The lock dies with its holder."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.with_suffix(".lock").open("a") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
+
+def _file_name(text: str) -> str:
+    return f"{label(text)[:80]}-{xxhash.xxh32_hexdigest(text.encode())}"
