@@ -77,7 +77,7 @@ def _select(evidence: np.ndarray, prior: float) -> tuple[np.ndarray, np.ndarray,
         - models * special.gammaln(prior)
     )
     equal = np.log(likelihood.mean(axis=1)).sum(axis=0)
-    return alpha, _exceedance(alpha), special.expit(equal - free)
+    return alpha, exceedance_probability(alpha), special.expit(equal - free)
 
 
 def _iterate(likelihood: np.ndarray, prior: float) -> tuple[np.ndarray, np.ndarray]:
@@ -99,7 +99,7 @@ def _iterate(likelihood: np.ndarray, prior: float) -> tuple[np.ndarray, np.ndarr
     return alpha, weight
 
 
-def _exceedance(alpha: np.ndarray) -> np.ndarray:
+def exceedance_probability(alpha: np.ndarray) -> np.ndarray:
     """The chance that each of several Gamma(alpha) variables is the largest.
 
     The integrand is smooth in ln x and vanishes outside the range of the largest alpha's variable,

@@ -5,19 +5,20 @@ import pytest
 from scipy import stats
 
 from latentbold.core.errors import InputError
-from latentbold.core.model_selection import random_effects
+from latentbold.core.model_selection import exceedance_probability, random_effects
 
 
 def test_matches_spm_and_macs(shared):
-    for name, case in json.loads((shared / "reference/bms/rfx_bms.json").read_text()).items():
+    for case in json.loads((shared / "reference/bms/rfx_bms.json").read_text()).values():
         result, spm = random_effects(case["lme"], prior=case["alpha0"][0]), case["spm"]
         assert result.alpha == pytest.approx(spm["alpha"], abs=1e-8)
         assert result.expected == pytest.approx(spm["expected"], abs=1e-8)
         assert result.bor == pytest.approx(spm["bor"], abs=1e-8)
         assert result.exceedance == pytest.approx(spm["exceedance"], abs=5e-3)
         assert result.protected == pytest.approx(spm["protected_exceedance"], abs=5e-3)
-        if name != "large_differences":  # MACS clips these evidences
-            assert result.exceedance == pytest.approx(case["macs"]["exceedance"], abs=1e-3)
+        # MACS integrates where SPM samples, but stops iterating later, so start from its counts.
+        integrated = exceedance_probability(np.array(case["macs"]["alpha"]))
+        assert integrated == pytest.approx(case["macs"]["exceedance"], abs=1e-3)
 
 
 @pytest.mark.parametrize("participants", [1, 4, 30, 600])

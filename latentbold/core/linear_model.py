@@ -1,0 +1,90 @@
+"""The linear model across participants, shared by voxel-wise and regional tests."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from latentbold.core.group_design import GroupDesign
+
+
+@dataclass(frozen=True)
+class LinearFit:
+    """One design fitted to many columns of data (voxels or regions).
+
+    Attributes
+    ----------
+    effect, error : ndarray, shape (columns,)
+        The tested effect and its standard error; for an F test, those of its first row.
+    statistic : ndarray, shape (columns,)
+        t, or F where the design has several contrast rows. NaN where nothing varies.
+    basis : ndarray, shape (regressors, participants, 1 or columns)
+        Orthonormal: the tested effects first, then the nuisance.
+    residuals, null_residuals : ndarray, shape (participants, columns)
+        What is left by the whole design, and by the nuisance alone.
+    """
+
+    design: GroupDesign
+    effect: np.ndarray
+    error: np.ndarray
+    statistic: np.ndarray
+    basis: np.ndarray
+    residuals: np.ndarray
+    null_residuals: np.ndarray
+    weighted: bool
+
+
+def fit(values: np.ndarray, design: GroupDesign, variances: np.ndarray | None = None) -> LinearFit:
+    """Fit `values` (participants, columns) by least squares.
+
+    `variances`, of shape (participants, 1 or columns), gives weighted least squares; they need
+    only be right up to a factor, which is estimated from the residuals.
+    """
+    scale = np.ones((len(values), 1)) if variances is None else 1 / np.sqrt(variances)
+    data = values * scale
+    basis, length = orthonormal_basis(design, scale)
+    rank = len(design.contrast)
+    null_residuals = project_out(data, basis[rank:])
+    residuals = project_out(null_residuals, basis[:rank])
+    scores = np.stack([dot(vector, null_residuals) for vector in basis[:rank]])
+    unexplained = dot(residuals, residuals)
+    sigma = np.sqrt(unexplained / design.dof)
+    varies = unexplained > 1e-13 * dot(data, data)  # more than single-precision rounding
+    ratios = scores / np.where(varies, sigma, np.nan)
+    statistic = ratios[0] if rank == 1 else (ratios**2).mean(axis=0)
+    return LinearFit(
+        design,
+        scores[0] / length,
+        sigma / length,
+        statistic,
+        basis,
+        residuals,
+        null_residuals,
+        weighted=variances is not None,
+    )
+
+
+def orthonormal_basis(design: GroupDesign, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Gram-Schmidt on the design with its rows scaled, for each column of `scale`.
+
+    Returns the basis, effects first, and the length that the first effect had before it was
+    normalised.
+    """
+    columns = np.column_stack(design.partition())
+    basis = np.empty((columns.shape[1], *scale.shape))
+    for index in reversed(range(len(basis))):
+        vector = project_out(columns[:, index, None] * scale, basis[index + 1 :])
+        length = np.sqrt(dot(vector, vector))
+        basis[index] = vector / length
+    return basis, length
+
+
+def project_out(data: np.ndarray, basis: np.ndarray) -> np.ndarray:
+    """Remove from each column of `data` its part along an orthonormal basis."""
+    for vector in basis:
+        data = data - vector * dot(vector, data)
+    return data
+
+
+def dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """Column-by-column inner products, broadcasting a single column."""
+    return np.asarray(np.einsum("nv,nv->v", first, second))

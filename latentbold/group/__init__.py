@@ -1,0 +1,24 @@
+"""Inference across participants: voxel-wise tests, conjunctions and model selection."""
+
+from latentbold.core.group_design import GroupDesign, group_design, one_sample
+from latentbold.core.model_selection import ModelSelection, random_effects
+from latentbold.group.conjunctions import conjunction, overlap, residual_correlation
+from latentbold.group.inference import GroupResult, infer
+from latentbold.group.maps import Maps, load_maps
+from latentbold.group.search import Settings
+
+__all__ = [
+    "GroupDesign",
+    "GroupResult",
+    "Maps",
+    "ModelSelection",
+    "Settings",
+    "conjunction",
+    "group_design",
+    "infer",
+    "load_maps",
+    "one_sample",
+    "overlap",
+    "random_effects",
+    "residual_correlation",
+]

@@ -1,0 +1,71 @@
+"""Where several effects coincide: the minimum statistic (Friston et al., 2005; Nichols et al., 2005)."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+import numpy as np
+from scipy import special
+
+from latentbold.core.errors import InputError
+from latentbold.group import clusters
+from latentbold.group.distributions import Distribution
+from latentbold.group.inference import GroupResult
+from latentbold.group.maps import Maps
+from latentbold.group.smoothness import standardize
+
+
+def conjunction(
+    t_maps: Maps,
+    dofs: Sequence[float],
+    null: Literal["conjunction", "global"] = "conjunction",
+    p: float = 0.001,
+    min_voxels: int = 1,
+    tail: Literal["positive", "negative"] = "positive",
+) -> GroupResult:
+    """Test the weakest of several t maps at each voxel, one-tailed and uncorrected.
+
+    Rejecting the conjunction null shows that every effect is present. Rejecting the global null,
+    which assumes independent maps, shows only that at least one is. Each map is judged on its own
+    degrees of freedom, and the largest p value decides.
+    """
+    if null not in ("conjunction", "global") or tail not in ("positive", "negative"):
+        raise InputError("null is 'conjunction' or 'global', and tail is 'positive' or 'negative'.")
+    sign, mask = -1 if tail == "negative" else 1, t_maps.mask
+    heights = sign * t_maps.values
+    largest = np.max([Distribution(d).tail(t) for d, t in zip(dofs, heights, strict=True)], axis=0)
+    chance = largest ** len(dofs) if null == "global" else largest
+    weakest = heights.min(axis=0)
+    labels = clusters.label_clusters(weakest, chance < p, mask, min_voxels)
+    peaks = clusters.find_peaks(weakest, labels, mask, t_maps.affine)
+    table = clusters.cluster_table(peaks, labels, sign * weakest)
+    table = table.assign(
+        p_corrected=np.nan, peak_p_uncorrected=chance[table["voxel"]], significant=True
+    )
+    peaks["t"] = sign * weakest[peaks["voxel"]]
+    values = {"t": sign * weakest, "p": chance, "clusters": labels}
+    values["thresholded"] = values["t"] * (labels > 0)
+    table, peaks = table.drop(columns="voxel"), peaks.drop(columns="voxel")
+    return GroupResult(mask, t_maps.affine, values, table, peaks, {"n_searched": len(labels)})
+
+
+def residual_correlation(
+    first: np.ndarray, second: np.ndarray, pairs: Sequence[tuple[int, int]]
+) -> tuple[float, float]:
+    """How two tests' errors correlate on average over voxels, and the p value of that.
+
+    `first` and `second` are residuals (participants, voxels); `pairs` are the rows in each of the
+    participants who are in both.
+    """
+    varies = first.any(axis=0) & second.any(axis=0)
+    if len(pairs) < 2 or not varies.any():
+        return 0.0, 1.0
+    left, right = np.transpose(pairs)
+    shares = (standardize(first[:, varies])[left] * standardize(second[:, varies])[right]).mean(1)
+    t = abs(shares.mean()) * np.sqrt(len(shares)) / max(shares.std(ddof=1), 1e-12)
+    return float(shares.sum()), float(2 * special.stdtr(len(shares) - 1, -t))
+
+
+def overlap(first: np.ndarray, second: np.ndarray) -> tuple[int, float]:
+    """The voxels that two boolean maps share, and their Dice coefficient (NaN if both are empty)."""
+    shared, total = int((first & second).sum()), int(first.sum() + second.sum())
+    return shared, 2 * shared / total if total else np.nan

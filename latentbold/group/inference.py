@@ -1,0 +1,149 @@
+"""A voxel-wise test across participants, corrected for the voxels searched."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import nibabel as nib
+import numpy as np
+import pandas as pd
+
+from latentbold.core import linear_model
+from latentbold.core.errors import InputError, unknown
+from latentbold.core.group_design import GroupDesign, one_sample
+from latentbold.core.images import to_image
+from latentbold.group import clusters, variances
+from latentbold.group.corrections import CORRECTIONS
+from latentbold.group.maps import Maps
+from latentbold.group.search import Outcome, Search, Settings
+
+
+@dataclass(frozen=True)
+class GroupResult:
+    """The outcome of a voxel-wise test.
+
+    Attributes
+    ----------
+    mask : ndarray
+        The analysis mask: voxels that every participant has, and that vary between them.
+    values : dict of str to ndarray
+        One value for each voxel of the mask: `effect` and `t` (or `F`), `z`, `p` (uncorrected),
+        `pcorr` (unless uncorrected), `thresholded`, and `clusters` (the significant ones' numbers).
+    clusters, peaks : DataFrame
+        One row a cluster, significant or not, and one row a peak.
+    details : dict
+        Facts about the test, such as the number of permutations. `n_searched` is 0 if the search
+        region holds none of the mask, and then nothing was tested.
+    """
+
+    mask: np.ndarray
+    affine: np.ndarray
+    values: dict[str, np.ndarray]
+    clusters: pd.DataFrame
+    peaks: pd.DataFrame
+    details: dict[str, Any]
+
+    def image(self, name: str) -> nib.Nifti1Image:
+        """One of `values` as an image: 0 outside the mask, or 1 for p values."""
+        return to_image(self.values[name], self.mask, self.affine, float(name in ("p", "pcorr")))
+
+
+def infer(
+    maps: Maps,
+    design: GroupDesign | None = None,
+    settings: Settings | None = None,
+    *,
+    region: np.ndarray | None = None,
+    radius: float | None = None,
+    variance_groups: np.ndarray | None = None,
+    threads: int = 1,
+) -> GroupResult:
+    """Test an effect at every voxel. Maps that carry variances get a mixed-effects test.
+
+    Parameters
+    ----------
+    design : GroupDesign
+        Its rows in the order of the maps. Default: a one-sample test.
+    region : boolean 3D array
+        Search and correct within this small volume. `radius` (mm) says that it is one sphere.
+    variance_groups : array
+        A label for each participant; each label gets its own variance.
+    """
+    design, settings = design or one_sample(len(maps.values)), settings or Settings()
+    _check(maps, design, settings)
+    fit = linear_model.fit(maps.values, design)
+    if not (varies := np.isfinite(fit.statistic)).all():
+        maps = maps.within(varies)
+        fit = linear_model.fit(maps.values, design)
+    weights = _variances(maps, design, variance_groups) if varies.any() else None
+    if weights is not None:
+        fit = linear_model.fit(maps.values, design, weights)
+
+    region = maps.mask if region is None else region & maps.mask
+    searched, local = region[maps.mask], fit
+    if not searched.all():
+        if weights is not None and maps.variances is not None:
+            weights = weights[:, searched]
+        local = linear_model.fit(maps.values[:, searched], design, weights)
+    voxel_mm = np.linalg.norm(maps.affine[:3, :3], axis=0)
+    search = Search(local, region, fit.residuals, maps.mask, voxel_mm, radius, settings, threads)
+    outcome = Outcome(np.ones(0), np.zeros(0, bool))
+    if searched.any():
+        outcome = CORRECTIONS[settings.correction](search)
+    details = {
+        "dof": design.dof,
+        "n_searched": int(searched.sum()),
+        "n_constant": int((~varies).sum()),
+        "understated": variances.is_understated(fit),
+    }
+    return _result(maps, fit, search, outcome, details | outcome.details)
+
+
+def _check(maps: Maps, design: GroupDesign, settings: Settings) -> None:
+    if settings.correction not in CORRECTIONS:
+        raise unknown("correction", settings.correction, list(CORRECTIONS), "the settings")
+    if len(design.matrix) != len(maps.values):
+        raise InputError(f"The design has {len(design.matrix)} rows for {len(maps.values)} maps.")
+    if design.is_f and settings.tail != "two":
+        raise InputError(f"An F test has no direction, so its tail cannot be '{settings.tail}'.")
+
+
+def _variances(maps: Maps, design: GroupDesign, groups: np.ndarray | None) -> np.ndarray | None:
+    if maps.variances is None:
+        return None if groups is None else variances.group_variances(maps.values, design, groups)
+    if groups is not None:
+        raise InputError("Mixed effects and one variance for each group cannot be combined.")
+    return np.asarray(
+        maps.variances + variances.between_variance(maps.values, maps.variances, design)
+    )
+
+
+def _result(
+    maps: Maps,
+    fit: linear_model.LinearFit,
+    search: Search,
+    outcome: Outcome,
+    details: dict[str, Any],
+) -> GroupResult:
+    settings, statistic = search.settings, search.fit.statistic
+    labels = clusters.label_clusters(statistic, outcome.passing, search.region, settings.min_voxels)
+    peaks = clusters.find_peaks(search.height, labels, search.region, maps.affine)
+    for_voxel = {
+        "p_corrected": np.full(len(labels), np.nan) if outcome.p is None else outcome.p,
+        "peak_p_uncorrected": search.uncorrected(search.height),
+    }
+    table = clusters.cluster_table(peaks, labels, statistic)
+    table = table.assign(**{name: values[table["voxel"]] for name, values in for_voxel.items()})
+    table["significant"] = outcome.p is None or table["p_corrected"] <= settings.level
+    peaks["t"] = statistic[peaks["voxel"]]
+
+    searched = search.region[maps.mask]
+    surviving = np.where(np.isin(labels, table["cluster"][table["significant"]]), labels, 0)
+    height = np.abs(fit.statistic) if search.two_tailed else search.sign * fit.statistic
+    values = {"F": fit.statistic} if fit.design.is_f else {"effect": fit.effect, "t": fit.statistic}
+    values |= {"z": search.distribution.z(fit.statistic), "p": search.uncorrected(height)}
+    values["clusters"] = clusters.volume(surviving, searched)
+    values["thresholded"] = fit.statistic * (values["clusters"] > 0)
+    if outcome.p is not None:
+        values["pcorr"] = np.where(searched, clusters.volume(outcome.p, searched), 1)
+    tables = (frame.drop(columns="voxel") for frame in (table, peaks))
+    return GroupResult(maps.mask, maps.affine, values, next(tables), next(tables), details)

@@ -1,0 +1,79 @@
+"""Participants' maps, stacked over the voxels that they all have."""
+
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from latentbold.core.errors import InputError
+from latentbold.core.images import Grid
+from latentbold.core.volumes import ImageLike, load_map, name_of, require_same_grid
+from latentbold.group.clusters import volume
+
+
+@dataclass(frozen=True)
+class Maps:
+    """One map a participant.
+
+    Attributes
+    ----------
+    values, variances : ndarray, shape (participants, voxels in `mask`)
+        Effects, and optionally their first-level variances.
+    coverage : ndarray or None
+        How many voxels each map had, before those that others lack were left out.
+    """
+
+    values: np.ndarray
+    mask: np.ndarray
+    affine: np.ndarray
+    variances: np.ndarray | None = None
+    coverage: np.ndarray | None = None
+
+    def within(self, keep: np.ndarray) -> "Maps":
+        """The maps at a boolean selection of their voxels."""
+        variances = None if self.variances is None else self.variances[:, keep]
+        mask = volume(keep, self.mask)
+        return replace(self, values=self.values[:, keep], mask=mask, variances=variances)
+
+
+def load_maps(
+    images: Sequence[ImageLike],
+    masks: Sequence[ImageLike | None] | None = None,
+    variances: Sequence[ImageLike] | None = None,
+    threads: int = 1,
+) -> Maps:
+    """Read one image for each participant, keeping the voxels that all of them have.
+
+    NaN is missing. So is everything outside a map's mask or, for a map without one, exact zeros.
+    """
+    if len(images) == 0:
+        raise InputError("There are no maps to load.")
+    sources = list(zip(images, masks or [None] * len(images), strict=True))
+    sources += [(image, None) for image in variances or []]
+    with ThreadPoolExecutor(threads) as pool:
+        values, covered, grids = zip(*pool.map(lambda s: _compact(*s), sources), strict=True)
+    names = [name_of(image) for image, _ in sources]
+    grid = require_same_grid({f"{names[i]} (map {i + 1})": each for i, each in enumerate(grids)})
+    mask, counts = np.ones(grid.shape, bool), np.array([len(row) for row in values])
+    for index in np.argsort(-counts, kind="stable"):
+        mask &= covered[index]
+        if not mask.any():
+            raise InputError(
+                f"{names[index]} has no data at any voxel that the other maps have (NaN and, "
+                "without a mask, zero count as missing). Mend it, or leave the participant out."
+            )
+    stack = np.stack([row[mask[inside]] for row, inside in zip(values, covered, strict=True)])
+    count = len(images)
+    for name, row in zip(names[count:], stack[count:], strict=True):
+        if (row < 0).any():
+            raise InputError(f"{name} has negative values, so it is not a variance map.")
+    within = stack[count:] if variances else None
+    return Maps(stack[:count], mask, grid.affine, within, counts[:count])
+
+
+def _compact(image: ImageLike, mask: ImageLike | None) -> tuple[np.ndarray, np.ndarray, Grid]:
+    values, grid = load_map(image, mask)
+    values = np.ascontiguousarray(values)
+    covered = ~np.isnan(values)
+    return values[covered], covered, grid

@@ -1,0 +1,123 @@
+"""How smooth residual maps are, by SPM's estimate and by AFNI's two.
+
+Each function takes residuals of shape (participants, voxels in `mask`).
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import fft
+
+from latentbold.core.errors import InputError
+from latentbold.group.clusters import bounding_box, volume
+from latentbold.group.random_fields import full_cells
+
+_MOST_IMAGES = 64
+
+
+@dataclass(frozen=True)
+class MixedAcf:
+    """A spatial autocorrelation with a Gaussian core and an exponential tail (Cox et al., 2017)."""
+
+    a: float
+    b: float
+    c: float
+
+    def __call__(self, r: np.ndarray) -> np.ndarray:
+        """The correlation at a distance of `r` mm."""
+        core, tail = np.exp(-(r**2) / (2 * self.b**2)), np.exp(-r / self.c)
+        return np.asarray(self.a * core + (1 - self.a) * tail)
+
+    def radius(self, correlation: float) -> float:
+        """The distance in mm at which the correlation has fallen to this."""
+        r = np.linspace(10 * max(self.b, self.c), 0, 4000)
+        return float(np.interp(correlation, self(r), r))
+
+
+def standardize(residuals: np.ndarray) -> np.ndarray:
+    """Scale each voxel's residuals to unit length."""
+    return np.asarray(residuals / np.linalg.norm(residuals, axis=0))
+
+
+def spm_fwhm(residuals: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """FWHM along each axis, in voxels, from the gradients of standardised residuals."""
+    corners = _cubes(mask)
+    count = len(residuals)
+    chosen = np.floor(np.linspace(0, count - 1, min(count, _MOST_IMAGES)) + 0.5).astype(int)
+    unit, index = standardize(residuals)[chosen].T.copy(), volume(np.arange(mask.sum()), mask)
+    here = unit[index[tuple(corners.T)]]
+    slopes = np.stack([unit[index[tuple((corners + s).T)]] - here for s in np.eye(3, dtype=int)], 1)
+    roughness = slopes @ slopes.transpose(0, 2, 1) * (count / len(chosen) / (4 * np.log(2)))
+    resels_per_voxel = np.sqrt(np.linalg.det(roughness).clip(0)).mean()
+    along = np.sqrt(np.diagonal(roughness, axis1=1, axis2=2)).mean(axis=0)
+    return np.asarray(np.cbrt(along.prod() / resels_per_voxel) / along)
+
+
+def classic_fwhm(residuals: np.ndarray, mask: np.ndarray) -> np.ndarray:
+    """The Gaussian FWHM along each axis, in voxels, that gives the correlation of neighbours."""
+    _cubes(mask)
+    index, widths = volume(np.arange(mask.sum()), mask), []
+    for axis, step in enumerate(np.eye(3, dtype=int)):
+        pairs = np.argwhere(full_cells(mask, (axis,)))
+        change = residuals[:, index[tuple((pairs + step).T)]] - residuals[:, index[tuple(pairs.T)]]
+        correlation = 1 - change.var(axis=1, ddof=1) / (2 * residuals.var(axis=1, ddof=1))
+        width = np.sqrt(-2 * np.log(2) / np.log(correlation.clip(1e-6, 1 - 1e-6)))
+        widths.append(np.exp(np.log(width).mean()))
+    return np.array(widths)
+
+
+def mixed_acf(residuals: np.ndarray, mask: np.ndarray, voxel_mm: np.ndarray) -> MixedAcf:
+    """Fit the mixed model to the residuals' correlation at each distance."""
+    from scipy import optimize
+
+    width = np.cbrt((classic_fwhm(residuals, mask) * voxel_mm).prod())
+    reach = max(2.999 * width, 3.999 * np.cbrt(voxel_mm.prod()))
+    r, correlation = _correlations(residuals, mask[bounding_box(mask)], voxel_mm, reach)
+    fits = [
+        optimize.least_squares(
+            lambda p: MixedAcf(*p)(r) - correlation,
+            [a, 0.6 * width, 0.6 * width],
+            bounds=([0.006, 0.01 * width, 0.01 * width], [0.994, 6 * width, 6 * width]),
+        )
+        for a in (0.3, 0.9)
+    ]
+    return MixedAcf(*min(fits, key=lambda fit: fit.cost).x.tolist())
+
+
+def distances(shape: tuple[int, ...], voxel_mm: np.ndarray) -> np.ndarray:
+    """Each voxel's distance in mm from the first, on a grid that wraps around."""
+    axes = [fft.fftfreq(n, 1 / n) * mm for n, mm in zip(shape, voxel_mm, strict=True)]
+    return np.asarray(np.sqrt(sum(axis**2 for axis in np.ix_(*axes))))
+
+
+def _correlations(
+    residuals: np.ndarray, mask: np.ndarray, voxel_mm: np.ndarray, reach: float
+) -> tuple[np.ndarray, np.ndarray]:
+    margin = np.minimum(np.ceil(reach / voxel_mm).astype(int), mask.shape)
+    shape = tuple(fft.next_fast_len(int(n), True) for n in mask.shape + margin)
+
+    def lagged_products(rows: np.ndarray) -> np.ndarray:
+        power = sum(np.abs(fft.rfftn(volume(row, mask), shape)) ** 2 for row in rows)
+        return np.asarray(fft.irfftn(power, shape) / len(rows))
+
+    centred = residuals - residuals.mean(axis=1, keepdims=True)
+    products = lagged_products(centred / centred.std(axis=1, ddof=1, keepdims=True))
+    pairs, r = lagged_products(np.ones((1, mask.sum()))), distances(shape, voxel_mm)
+    usable = (r <= reach) & (pairs > 5)
+    order = np.argsort(r[usable])
+    r, correlation = r[usable][order], (products[usable] / (pairs[usable] - 1))[order]
+    starts = [0]
+    while (end := np.searchsorted(r, r[starts[-1]] * 1.01, "right")) < len(r):
+        starts.append(int(end))
+    counts = np.diff([*starts, len(r)])
+    return np.add.reduceat(r, starts) / counts, np.add.reduceat(correlation, starts) / counts
+
+
+def _cubes(mask: np.ndarray) -> np.ndarray:
+    corners = np.argwhere(full_cells(mask, (0, 1, 2)))
+    if len(corners) == 0:
+        raise InputError(
+            "The analysis mask is too thin to estimate smoothness in three dimensions. "
+            "Use a permutation correction."
+        )
+    return corners

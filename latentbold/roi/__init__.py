@@ -1,0 +1,19 @@
+"""Regions of interest: masks, their values, tests and sample sizes."""
+
+from latentbold.core.images import Grid
+from latentbold.core.volumes import load_map
+from latentbold.roi.regions import Region, from_image, sample, spheres
+from latentbold.roi.statistics import RegionTest, holm, region_test, sample_size
+
+__all__ = [
+    "Grid",
+    "Region",
+    "RegionTest",
+    "from_image",
+    "holm",
+    "load_map",
+    "region_test",
+    "sample",
+    "sample_size",
+    "spheres",
+]

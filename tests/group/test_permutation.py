@@ -1,0 +1,160 @@
+"""The permutation engine against plain, slow calculations."""
+
+from dataclasses import replace
+from itertools import permutations, product
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import ndimage, optimize, stats
+
+from latentbold import group
+from latentbold.core import linear_model
+from latentbold.core.permutation import Rearrangements
+from latentbold.group import variances
+from latentbold.group.clusters import volume
+from latentbold.group.corrections import CORRECTIONS
+from latentbold.group.lattice import Lattice
+
+EDGES = ndimage.generate_binary_structure(3, 2)
+
+
+def textbook(y, design):
+    """t or F by the normal equations."""
+    x, c = design.matrix.to_numpy(), design.contrast
+    beta, sse = np.linalg.lstsq(x, y)[:2]
+    effect, covariance = c @ beta, c @ np.linalg.inv(x.T @ x) @ c.T
+    if design.is_f:
+        return (effect * np.linalg.solve(covariance, effect)).sum(0) / len(c) / (sse / design.dof)
+    return effect[0] / np.sqrt(covariance[0, 0] * sse / design.dof)
+
+
+def cluster_measures(t, mask, threshold, by_mass):
+    measures = [0.0]
+    for side in (t, -t):
+        labels = ndimage.label(volume(side > threshold, mask), EDGES)[0][mask]
+        measures += np.bincount(labels, side - threshold if by_mass else None)[1:].tolist()
+    return measures
+
+
+@pytest.mark.parametrize("correction", ["cluster_permutation", "cluster_mass"])
+def test_exact_cluster_p_values(noise, correction):
+    maps = noise(7)
+    maps.values[:, 300:420] += 1.5
+    result = group.infer(maps, settings=group.Settings(correction, cluster_p=0.02))
+    arguments = maps.mask, stats.t.isf(0.01, 6), correction == "cluster_mass"
+    found = [
+        cluster_measures(
+            textbook(maps.values * np.c_[list(signs)], group.one_sample(7)), *arguments
+        )
+        for signs in product([1, -1], repeat=7)
+    ]
+    null = np.array([max(measures) for measures in found])
+    expected = [(null >= observed - 1e-9).mean() for observed in found[0][1:]]
+    assert result.details["permutations"] == 128
+    assert sorted(result.clusters["p_corrected"]) == pytest.approx(sorted(expected))
+
+
+@pytest.mark.parametrize(
+    ("effect", "tail", "blocks"),
+    [
+        ("intercept", "negative", None),
+        ("x", "two", None),
+        ("x", "positive", "aaabbb"),
+        ("kind", "two", None),
+    ],
+)
+def test_freedman_lane_by_brute_force(noise, effect, tail, blocks):
+    maps = noise(6, shape=(5, 5, 4))
+    kind = list(blocks or "aabbcc")
+    table = pd.DataFrame({"x": [0.3, 1.9, -1, 0.2, 4, 1], "kind": kind})
+    design = group.group_design(table, effect, blocks=blocks and kind)
+    maps.values[:] += 5 * design.matrix.to_numpy()[:, design.contrast.sum(0) == 0].sum(1)[:, None]
+    nuisance = design.matrix.to_numpy()[:, design.contrast.sum(0) == 0]
+    residuals = maps.values - nuisance @ np.linalg.lstsq(nuisance, maps.values)[0]
+    if effect == "intercept":
+        shuffled = [residuals * np.c_[list(signs)] for signs in product([1, -1], repeat=6)]
+    else:
+        orders = [o for o in permutations(range(6)) if not blocks or max(o[:3]) == 2]
+        shuffled = [residuals[list(order)] for order in orders]
+    turn = {"two": np.abs, "positive": np.positive, "negative": np.negative}[tail]
+    null = np.array([turn(textbook(y, design)).max() for y in shuffled])
+    observed = textbook(maps.values, design)
+
+    result = group.infer(maps, design, group.Settings("peak_permutation", tail))
+    assert result.values["F" if design.is_f else "t"] == pytest.approx(observed)
+    expected = (null[:, None] >= turn(observed) - 1e-9).mean(axis=0)
+    assert result.values["pcorr"] == pytest.approx(expected, abs=1.01 / 720)
+
+
+def test_two_groups_are_enumerated_once_each():
+    design = group.group_design(pd.DataFrame({"g": list("abaabbabb")}), "g")
+    ways = Rearrangements(linear_model.fit(np.arange(9.0)[:, None], design), 1000, 0)
+    assert (ways.exact, ways.count) == (True, 126)
+    assert len(np.unique(ways.weights(0, 126)[0] > 0, axis=0)) == 126
+
+
+def test_tfce_matches_an_independent_implementation(noise):
+    reference = pytest.importorskip("tfce")
+    maps = noise(3)
+    for values in (*maps.values[:2], maps.values[2].round(1)):  # rounding makes ties
+        expected = reference.tfce(volume(values, maps.mask), connectivity=18)[maps.mask]
+        found = Lattice(maps.mask).enhance(values, two_tailed=True)
+        assert found == pytest.approx(np.abs(expected), rel=1e-4, abs=1e-6)
+
+
+@pytest.mark.parametrize("correction", CORRECTIONS)
+def test_a_planted_effect_is_found_whatever_the_threads(noise, correction):
+    maps = noise(16)
+    site = np.linalg.norm(np.argwhere(maps.mask) - [5, 7, 6], axis=1) < 2.5
+    maps.values[:, site] -= 2
+    settings = group.Settings(correction, permutations=230, min_voxels=8)
+    one, two = (group.infer(maps, settings=settings, threads=n) for n in (1, 2))
+    assert one.clusters.equals(two.clusters)
+    assert all((one.values[name] == two.values[name]).all() for name in one.values)
+    surviving = one.values["thresholded"] < 0
+    assert surviving[site].mean() > 0.8
+    assert surviving[~site].sum() < 12
+    positive = group.infer(maps, settings=replace(settings, tail="positive"))
+    assert not positive.values["clusters"].any()
+
+
+def test_mixed_effects_maximise_the_restricted_likelihood(noise):
+    maps, random = noise(14, shape=(3, 3, 3)), np.random.default_rng(3)
+    within = random.lognormal(-1, 1, maps.values.shape)
+    values = 0.7 * maps.values + np.sqrt(within) * random.normal(size=within.shape)
+    design = group.group_design(pd.DataFrame({"x": random.normal(size=14)}), "x")
+    mixed = replace(maps, values=values, variances=within)
+    result = group.infer(mixed, design, group.Settings("peak_permutation", permutations=50))
+    x = design.matrix.to_numpy()
+
+    def weighted(between, voxel):
+        w = 1 / (within[:, voxel] + between)
+        information = x.T * w @ x
+        beta = np.linalg.solve(information, x.T * w @ values[:, voxel])
+        sse = w @ (values[:, voxel] - x @ beta) ** 2
+        t = beta[1] / np.sqrt(np.linalg.inv(information)[1, 1] * sse / 12)
+        return sse + np.linalg.slogdet(information)[1] - np.log(w).sum(), t
+
+    for voxel in range(values.shape[1]):
+        best = optimize.minimize_scalar(lambda b, v=voxel: weighted(b, v)[0], bounds=(0, 9)).x
+        assert result.values["t"][voxel] == pytest.approx(weighted(best, voxel)[1], abs=1e-3)
+
+
+def test_a_small_noisy_group_is_not_permuted(noise):
+    maps = noise(20)
+    design = group.group_design(pd.DataFrame({"g": ["a"] * 6 + ["b"] * 14}), "g")
+    assert not variances.is_understated(linear_model.fit(maps.values, design))
+    maps.values[:6] *= 2
+    result = group.infer(maps, design, group.Settings(permutations=50))
+    assert result.details["rearranged"] == "sign flips"
+
+
+def test_constant_voxels_leave_the_mask_and_an_empty_region_is_not_tested(noise):
+    maps = noise(8)
+    maps.values[:, :5] = 3.3
+    result = group.infer(maps, region=~maps.mask)
+    assert result.details["n_constant"] == 5 == maps.mask.sum() - result.mask.sum()
+    assert result.details["n_searched"] == 0
+    assert result.clusters.empty
+    assert (result.image("pcorr").get_fdata() == 1).all()
