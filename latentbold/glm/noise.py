@@ -1,0 +1,154 @@
+"""Estimate each voxel's noise spectrum from its residuals.
+
+The cosine transform all but diagonalises stationary noise, so a noise model is a spectrum and
+whitening is a division. Residual power in some twenty bands is compared with what each candidate
+spectrum would leave *after the same fit*, which removes the bias of residuals. How common each
+candidate is gets learnt from all voxels (empirical Bayes): alike voxels pool their estimates and
+unlike ones do not, wherever they lie.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from latentbold.core.estimability import Floats
+from latentbold.glm.series import Mapper, Series, Singles
+from latentbold.glm.spectra import candidates
+
+_BLOCK = 1024
+_BANDS = 24
+_SAMPLE = 2000
+_PRIOR_VOXELS = 2.0
+_PASSES = 60
+_MOST_CLASSES = 128
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Voxels sorted into classes that share a spectrum.
+
+    Attributes
+    ----------
+    labels : each voxel's class.
+    spectra : classes by frequencies; each has a mean of 1 over the frequencies that count.
+    uncertainty : variance of the logarithm of an estimated noise power.
+    """
+
+    labels: NDArray[np.uint8]
+    spectra: Floats
+    uncertainty: float
+
+
+class _Bands:
+    """Frequency bands of a design's residuals, narrowest where spectra change fastest."""
+
+    def __init__(self, basis: Floats) -> None:
+        self.basis = basis
+        self.left = np.clip(1 - (self.basis**2).sum(axis=1), 0, 1)
+        total = np.cumsum(self.left)
+        marks = total[-1] * np.linspace(0, 1, _BANDS + 1)[1:-1] ** 2.2
+        marks = np.unique(np.round(marks / 2)) * 2
+        starts = np.searchsorted(total, marks[(marks > 0) & (marks < total[-1] - 1)] + 1e-6)
+        self.edges = np.unique(np.r_[0, starts, len(total)])
+        self.dof = np.add.reduceat(self.left, self.edges[:-1])
+        first = np.searchsorted(total, min(0.1, total[-1] / 2))
+        self.knots = np.unique(np.r_[first, starts, len(total) - 1])
+        member = np.repeat(np.eye(len(self.dof)), np.diff(self.edges), axis=0)
+        self._member = member.astype(np.float32)
+        self._basis = self.basis.astype(np.float32)
+
+    def power(self, series: Singles) -> Singles:
+        """Share of each series' residual sum of squares that lies in each band."""
+        residuals = (series @ self._basis) @ self._basis.T
+        residuals -= series
+        power = np.square(residuals, out=residuals) @ self._member + np.float32(1e-30)
+        return power / power.sum(axis=1, keepdims=True)
+
+    def expected(self, spectra: Floats) -> Floats:
+        """Residual power for each degree of freedom that each spectrum leaves in each band."""
+        leakage = np.empty((len(self.left), len(self.dof)))
+        for band, (start, stop) in enumerate(zip(self.edges, self.edges[1:], strict=False)):
+            rows = self.basis[start:stop]
+            leakage[:, band] = ((self.basis @ (rows.T @ rows)) * self.basis).sum(axis=1)
+            leakage[start:stop, band] += 2 * self.left[start:stop] - 1
+        return spectra @ leakage / self.dof
+
+
+def _likelihood(power: Singles, expected: Floats, dof: Floats) -> Singles:
+    """Relative likelihood of each candidate; ``expected`` has a geometric mean of 1."""
+    scale = power @ (1 / expected.T).astype(np.float32)
+    scale /= scale.min(axis=1, keepdims=True)
+    np.log(scale, out=scale)
+    scale *= np.float32(-dof.sum() / 2)
+    # The floor keeps clear of denormal numbers, which are a hundred times slower.
+    return np.exp(np.maximum(scale, -50, out=scale), out=scale)
+
+
+def _prior(likelihood: Singles) -> Singles:
+    """How common each candidate is, by expectation maximisation."""
+    n_voxels, n_candidates = likelihood.shape
+    prior = np.full(n_candidates, 1 / n_candidates, np.float32)
+    for _ in range(_PASSES):
+        counts = prior * ((1 / (likelihood @ prior)) @ likelihood)
+        prior = (counts + _PRIOR_VOXELS / n_candidates) / (n_voxels + _PRIOR_VOXELS)
+    return prior
+
+
+def _classes(shapes: Singles) -> NDArray[np.intp]:
+    """Round log spectra to a lattice on their main axes, as fine as the limit on classes allows."""
+    centred = shapes - shapes.mean(axis=0)
+    axes = np.linalg.eigh(centred.T @ centred)[1][:, -3:]
+    scores = centred @ axes / np.sqrt(shapes.shape[1])
+    step = 0.04
+    while True:
+        cells = np.round(scores / step).astype(np.intp)
+        cells -= cells.min(axis=0)
+        codes = np.ravel_multi_index(tuple(cells.T), tuple(cells.max(axis=0) + 1))
+        used = np.unique(codes)
+        if len(used) <= _MOST_CLASSES:
+            return np.searchsorted(used, codes)
+        step *= 1.25
+
+
+def _survey(sample: Singles, expected: Floats, dof: Floats, logs: Singles) -> tuple[Singles, float]:
+    """Give the prior, and the posterior variance of log noise power in a typical voxel."""
+    likelihood = _likelihood(sample, expected, dof)
+    prior = _prior(likelihood)
+    posterior = likelihood * prior / (likelihood @ prior)[:, None]
+    return prior, float(np.mean(posterior @ logs**2 - (posterior @ logs) ** 2) + 2 / dof.sum())
+
+
+def estimate_noise(series: Series, basis: Floats, model: str, mapper: Mapper = map) -> Noise:
+    """Estimate the noise that a design leaves; ``basis`` spans its cosine transform, orthonormally.
+
+    Voxels that are not usable play no part, and are put in class 0.
+    """
+    labels = np.zeros(len(series.usable), np.uint8)
+    if model == "ols":
+        return Noise(labels, np.ones((1, len(basis))), 0.0)
+    bands = _Bands(basis)
+    spectra = candidates(model, len(basis))
+    expected = bands.expected(spectra)
+    level = np.exp(np.log(expected) @ bands.dof / bands.dof.sum())[:, None]
+    expected, at_knots = expected / level, (spectra[:, bands.knots] / level).astype(np.float32)
+    voxels = np.flatnonzero(series.usable)
+    sample = bands.power(series.coefficients[voxels[:: -(-len(voxels) // _SAMPLE)]])
+    prior, uncertainty = _survey(sample, expected, bands.dof, np.log(at_knots))
+    # The root mean square over the posterior errs upwards where the power is least certain, which
+    # offsets the heavier tails that this uncertainty gives to t.
+    moments = np.column_stack([prior[:, None] * at_knots**2, prior])
+
+    def shape(start: int) -> Singles:
+        power = bands.power(series.coefficients[start : start + _BLOCK])
+        sums = _likelihood(power, expected, bands.dof) @ moments
+        return np.log(sums[:, :-1] / sums[:, -1:]) / 2
+
+    shapes = np.concatenate(list(mapper(shape, range(0, len(labels), _BLOCK))))[voxels]
+    labels[voxels] = classes = _classes(shapes)
+    means = np.stack([np.bincount(classes, knot) for knot in shapes.T]) / np.bincount(classes)
+    frequencies = np.log1p(np.arange(len(basis)))
+    found = np.exp([np.interp(frequencies, frequencies[bands.knots], mean) for mean in means.T])
+    return Noise(labels, found / (found @ bands.left / bands.left.sum())[:, None], uncertainty)

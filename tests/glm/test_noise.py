@@ -1,0 +1,58 @@
+"""False-positive rates on null data."""
+
+import nibabel as nib
+import numpy as np
+import pytest
+from scipy.signal import lfilter
+
+from latentbold.glm import Model, fit_glms
+from latentbold.regressors import Event, cosine_drift, design_matrix, frame_times, task_regressors
+
+
+def random_design(rng, n, tr, blocks):
+    edges = np.cumsum(rng.uniform(*((10, 30) if blocks else (4, 12)), 400))
+    event = Event("a", edges[::2], edges[1::2] - edges[::2]) if blocks else Event("a", edges, 1)
+    return design_matrix(*task_regressors([event], [frame_times(n, tr)]), cosine_drift(n, tr))
+
+
+def null_z(image, designs, **options):
+    models = {i: Model([design], {"a": [{"a": 1}]}, **options) for i, design in enumerate(designs)}
+    fit = fit_glms([image], np.ones(image.shape[:3], bool), models)
+    return np.abs([found["a"].maps["z"] for found in fit.contrasts.values()])
+
+
+def noise(rng, n_voxels, n, rho, white):
+    coloured = lfilter([np.sqrt(1 - rho**2)], [1, -rho], rng.normal(size=(n_voxels, n + 50)))[
+        :, 50:
+    ]
+    return 100 + np.sqrt(1 - white) * coloured + np.sqrt(white) * rng.normal(size=(n_voxels, n))
+
+
+@pytest.mark.parametrize(
+    ("model", "tr", "n", "rho", "white"),
+    [("ar1+white", 0.7, 300, 0.9, 0.6), ("ar1+white", 2, 120, 0.5, 0.2), ("ar1", 2, 100, 0.3, 0)],
+)
+def test_simulated_noise(model, tr, n, rho, white):
+    rng = np.random.default_rng(0)
+    image = nib.Nifti1Image(noise(rng, 30_000, n, rho, white)[:, None, None], np.eye(4))
+    z = null_z(image, [random_design(rng, n, tr, blocks) for blocks in (0, 1)], noise_model=model)
+    assert 0.85 < (z > 1.96).mean() / 0.05 < 1.15
+    assert (z > 3.2905).mean() / 0.001 < 1.5
+
+
+def test_neighbours_with_unrelated_noise_each_get_their_own():
+    rng = np.random.default_rng(1)
+    data = np.stack([noise(rng, 8000, 250, 0.85, 0.3), noise(rng, 8000, 250, 0, 0)], axis=1)
+    z = null_z(nib.Nifti1Image(data[:, :, None], np.eye(4)), [random_design(rng, 250, 1.0, True)])
+    np.testing.assert_allclose((z.reshape(-1, 2) > 1.96).mean(axis=0) / 0.05, 1, atol=0.15)
+
+
+@pytest.mark.parametrize("blocks", [False, True])
+def test_resting_state_data(shared, blocks):
+    """A quick version of benchmarks/noise.py, with too few designs to judge the far tail."""
+    rng = np.random.default_rng(0)
+    z = [
+        null_z(nib.load(path), [random_design(rng, 1200, 0.72, blocks) for _ in range(10)])
+        for path in sorted(shared.glob("data/rest_hcp_roi/derivatives/*/*/func/*_bold.nii.gz"))
+    ]
+    assert 0.7 < (np.array(z) > 1.96).mean() / 0.05 < 1.6
