@@ -4,6 +4,7 @@ import fcntl
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -36,6 +37,11 @@ class Results:
         self.changed = False
         self.hashes = FileHashes()
         self._remembered: set[str | None] = set()
+
+    @property
+    def has_results(self) -> bool:
+        """Whether any step but the folder's description has finished."""
+        return len(list(islice((self.root / RECORDS).glob("*/*.json"), 2))) > 1
 
     def table(self, name: str, text: Sequence[str] = ()) -> pd.DataFrame | None:
         """Read one of our tables, if it exists. Columns in `text` stay text."""
@@ -87,14 +93,26 @@ class Results:
             finally:
                 shutil.rmtree(scratch, ignore_errors=True)
 
-    def retire_unvisited(self, participant: str | None) -> None:
-        """Remove one participant's results, or the study's, that this run did not come to."""
-        self._retire([path for path in self._read(participant) if path not in self.visited])
+    def is_current(self, key: str, participant: str | None = None, **inputs: Any) -> bool:
+        """Tell whether a step with these inputs would have nothing to do."""
+        old = self.record(key, participant)
+        if old is None or old.inputs != self._describe(key, participant, inputs).inputs:
+            return False
+        self.visited.add(self._path(key, participant))
+        return self._intact(old.outputs)
 
-    def retire_all_unvisited(self) -> None:
-        """Remove every result that this run did not come to."""
+    def retire_unvisited(self, participant: str | None, spare: Sequence[str] = ()) -> None:
+        """Remove one participant's results, or the study's, that this run did not come to."""
+        records = self._read(participant).items()
+        self._retire(
+            [p for p, record in records if p not in self.visited and record.key not in spare]
+        )
+
+    def retire_study_to(self, participants: Sequence[str], spare: Sequence[str]) -> None:
+        """Remove all that this run did not come to, but for these participants' spared steps."""
+        spared = {self._path(key, owner) for key in spare for owner in [None, *participants]}
         paths = (self.root / RECORDS).glob("*/*.json")
-        self._retire([path for path in paths if path not in self.visited])
+        self._retire([path for path in paths if path not in self.visited and path not in spared])
 
     def retire_stale(self, participants: Sequence[str]) -> None:
         """Remove these participants' results, and the study's, whose sources in OUT changed."""
@@ -106,9 +124,9 @@ class Results:
             ]:
                 self._retire(stale)
 
-    def retire(self, key: str) -> None:
-        """Remove the results of one of the study's steps."""
-        self._retire([self._path(key, None)])
+    def retire(self, key: str, participant: str | None = None) -> None:
+        """Remove one step's results."""
+        self._retire([self._path(key, participant)])
 
     def _path(self, key: str, participant: str | None) -> Path:
         return self._folder(participant) / f"{_file_name(key)}.json"

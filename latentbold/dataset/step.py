@@ -93,9 +93,9 @@ class Step:
             raise ValueError(f"'{name}' is not a new, plain path inside the output folder")
         content = content.encode() if isinstance(content, str) else content
         target = self._root / name
-        if name not in self._owned and os.path.lexists(target):
-            if not target.is_file() or target.read_bytes() != content:
-                raise foreign(target)
+        unclaimed = name not in self._owned and os.path.lexists(target)
+        if unclaimed and not (target.is_file() and target.read_bytes() == content):
+            raise foreign(target)
         self._scratch.mkdir(parents=True, exist_ok=True)
         self._staged[name] = self._scratch / f"{len(self._staged)}.part"
         self._staged[name].write_bytes(content)

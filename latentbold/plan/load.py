@@ -20,12 +20,31 @@ TOML_HINTS = {
 }
 
 
-def load_plan(path: Path | str) -> Plan:
-    """Read and validate a plan file."""
+def load_plan(path: Path | str, overrides: dict[str, Any] | None = None) -> Plan:
+    """Read and validate a plan file.
+
+    Parameters
+    ----------
+    overrides
+        Values that replace the file's, by dotted key, such as `{"data.task": "bandit"}`.
+    """
     path = Path(path).absolute()
-    plan = make_plan(read_toml(path), path.parent, str(path))
+    plan = make_plan(override(read_toml(path), overrides or {}), path.parent, str(path))
     plan._path = path
     return plan
+
+
+def override(keys: dict[str, Any], overrides: dict[str, Any]) -> dict[str, Any]:
+    """Set dotted keys in a plan's tables."""
+    for dotted, value in overrides.items():
+        *tables, last = dotted.split(".")
+        table = keys
+        for name in tables:
+            table = table.setdefault(name, {})
+            if not isinstance(table, dict):
+                raise InputError(f"'{name}' in the plan must be a table.")
+        table[last] = value
+    return keys
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -1,8 +1,150 @@
 """Freeze a plan, and tell later which hypotheses still stand as they were frozen."""
 
+import hashlib
+import json
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from latentbold import __version__
+from latentbold.core.errors import InputError
+from latentbold.core.files import read_json, require
+from latentbold.plan.dependencies import dependencies
+from latentbold.plan.load import make_plan
 from latentbold.plan.schema import Plan
+
+FORMAT = 1
+ABSENT = "(absent)"
+
+
+@dataclass(frozen=True)
+class Deviation:
+    """A setting that differs from the lock, and the locked hypotheses that rest on it."""
+
+    key: str
+    locked: str
+    now: str
+    demotes: list[str]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A plan beside its lock. `statuses` has one entry for each of the plan's hypotheses."""
+
+    digest: str
+    statuses: list[str]
+    deviations: list[Deviation]
+
+
+def lock_path(plan: Path) -> Path:
+    """Return where a plan's lock lies."""
+    return plan.with_suffix(".lock")
+
+
+def freeze(plan: Plan, folder: Path) -> dict[str, Any]:
+    """Return a lock's content: the resolved plan, its files' hashes, and the digest of both."""
+    files: dict[str, str] = {}
+    _spelt(plan, lambda path: files.setdefault(os.path.relpath(path, folder), _hash(path)))
+    frozen = {"plan": plan.resolved(folder), "files": files}
+    return {"format": FORMAT, "latentbold": __version__, "digest": _digest(frozen), **frozen}
+
+
+def read_lock(path: Path) -> dict[str, Any]:
+    """Read a lock, refusing one that does not match its own digest."""
+    lock = read_json(path)
+    if lock.get("format", FORMAT) != FORMAT:
+        raise InputError(f"{path} was written by a later latentbold. Upgrade to read it.")
+    if lock.get("digest") != _digest({key: lock.get(key) for key in ("plan", "files")}):
+        raise InputError(f"{path} does not match its digest: it was edited. Restore the original.")
+    return lock
+
+
+def compare(plan: Plan) -> Comparison | None:
+    """Compare a plan with the lock beside it, if there is one."""
+    if plan.path is None or not os.path.lexists(lock_path(plan.path)):
+        return None
+    folder = plan.path.parent
+    lock = read_lock(lock_path(plan.path))
+    locked = make_plan(lock["plan"], folder, str(lock_path(plan.path)))
+    then = _spelt(locked, lambda path: lock["files"][os.path.relpath(path, folder)])
+    now = _spelt(plan, _hash)
+    bases = [dependencies(then, index) for index in range(len(locked.hypothesis))]
+    current = [dependencies(now, index) for index in range(len(plan.hypothesis))]
+    fallen = {
+        hypothesis.title: dict(_flat(base))
+        for hypothesis, base in zip(locked.hypothesis, bases, strict=True)
+        if base not in current
+    }
+    deviations = [
+        Deviation(
+            key, old, new, [title for title in fallen if _rests_on(key, title, fallen[title])]
+        )
+        for key, old, new in _differences(_by_title(then), _by_title(now))
+    ]
+    labels = ["confirmatory" if base in bases else "exploratory" for base in current]
+    return Comparison(lock["digest"], labels, deviations)
 
 
 def statuses(plan: Plan) -> list[str]:
     """Say for each hypothesis, in order, whether it is confirmatory or exploratory."""
-    return ["exploratory"] * len(plan.hypothesis)
+    comparison = compare(plan)
+    return comparison.statuses if comparison else ["exploratory"] * len(plan.hypothesis)
+
+
+def _spelt(plan: Plan, spell: Callable[[Path], str]) -> dict[str, Any]:
+    return plan.model_dump(mode="json", context={"spell_path": spell})
+
+
+def _hash(path: Path) -> str:
+    """Hash a file; another study's folder is known by the tables at its top."""
+    paths = sorted(path.glob("*.tsv")) if path.is_dir() else [require(path)]
+    found = hashlib.sha256()
+    for each in paths:
+        found.update(each.read_bytes())
+    return f"sha256:{found.hexdigest()}"
+
+
+def _digest(content: dict[str, Any]) -> str:
+    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def _by_title(keys: dict[str, Any]) -> dict[str, Any]:
+    """Key hypotheses by what they are about, so that their order is no deviation."""
+    named: dict[str, Any] = {}
+    for hypothesis in keys["hypothesis"]:
+        title = hypothesis["name"] or f"{hypothesis['contrast']} in {hypothesis['roi']}"
+        while title in named:
+            title += "'"
+        named[title] = hypothesis
+    return keys | {"hypothesis": named}
+
+
+def _flat(keys: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for key, value in keys.items():
+        if isinstance(value, dict) and value:
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value
+
+
+def _differences(old: Any, new: Any, key: str = "") -> Iterator[tuple[str, str, str]]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for name in old | new:
+            inner = f"{key}.{name}" if key else name
+            yield from _differences(old.get(name, ABSENT), new.get(name, ABSENT), inner)
+    elif old != new:
+        yield key, _show(old), _show(new)
+
+
+def _show(value: Any) -> str:
+    if isinstance(value, dict):
+        value = {key: item for key, item in value.items() if item not in (None, [], {})}
+    return ABSENT if value in (ABSENT, None) else json.dumps(value, ensure_ascii=False)
+
+
+def _rests_on(key: str, title: str, base: dict[str, Any]) -> bool:
+    own = (title, f"{base['hypothesis.contrast']} in {base['hypothesis.roi']}")
+    places = [*base, *(f"hypothesis.{name}" for name in own)]
+    return any(f"{p}.".startswith(f"{key}.") or key.startswith(f"{p}.") for p in places)

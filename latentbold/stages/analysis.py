@@ -12,7 +12,8 @@ from latentbold.plan import Plan
 class Analysis:
     """A plan, the input that it runs on, and the folder that it writes.
 
-    Exactly one of `bids`, `trials` (for `fit`) and `maps` (for `infer`) is given.
+    Exactly one of `bids`, `trials` (for `fit`) and `maps` (for `infer`) is given. Without
+    `imaging`, only the behaviour is analysed.
     """
 
     plan: Plan
@@ -21,6 +22,10 @@ class Analysis:
     derivatives: Path | None = None
     trials: Path | None = None
     maps: Path | None = None
+    imaging: bool = True
+
+    def __post_init__(self) -> None:
+        self.imaging = self.imaging and self.bids is not None
 
     @property
     def seed(self) -> int:

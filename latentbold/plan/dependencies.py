@@ -1,0 +1,71 @@
+"""Which parts of a plan a hypothesis's verdict rests on."""
+
+from typing import Any
+
+from latentbold.plan.base import words
+
+# Sections that only add analyses. Any section not named here or picked from below counts whole.
+OTHER_ANALYSES = ("first_level", "conjunction", "model_selection", "behavior_checks")
+REACHED_BY_NAME = ("behavior", "summary", "columns")
+ONLY_SHOWN = ("name", "earlier", "equivalence")
+
+
+def dependencies(plan: dict[str, Any], index: int) -> dict[str, Any]:
+    """Cut a resolved plan down to what decides one of its hypotheses."""
+    hypothesis = plan["hypothesis"][index]
+    base = _of_test(plan, hypothesis)
+    if hypothesis["family"]:
+        family = (other for other in plan["hypothesis"] if other["family"] == hypothesis["family"])
+        members = [_of_test(plan, other) for other in family]
+        base["family"] = sorted(members, key=lambda member: str(member["hypothesis"]))
+    return base
+
+
+def _of_test(plan: dict[str, Any], hypothesis: dict[str, Any]) -> dict[str, Any]:
+    group = plan["group"].get(hypothesis["group"], {})
+    contrasts = group.get("paired") or [hypothesis["contrast"]]
+    design = ("paired", "where", "studies", "covariates", "uncentered", "categorical", "design")
+    design += ("effect", "mixed_effects", "variance_by")  # type: ignore[assignment]
+    picked: dict[str, Any] = {
+        "hypothesis": {key: value for key, value in hypothesis.items() if key not in ONLY_SHOWN},
+        "roi": {hypothesis["roi"]: plan["roi"][hypothesis["roi"]]},
+        "roi_tests": {"permutations": plan["roi_tests"]["permutations"]},
+        "group": {hypothesis["group"]: {key: group[key] for key in design}} if group else None,
+        "studies": {name: plan["studies"][name] for name in group.get("studies", [])} or None,
+        "glm": {},
+    }
+    for name, glm in plan["glm"].items():
+        used = {key: text for key, text in glm["contrasts"].items() if f"{name}.{key}" in contrasts}
+        if used:
+            settings = {key: value for key, value in glm.items() if key != "sweep"}
+            picked["glm"][name] = settings | {"contrasts": used}
+    handled = {*picked, *OTHER_ANALYSES, *REACHED_BY_NAME}
+    picked |= {key: value for key, value in plan.items() if key not in handled}
+    return picked | _reached(plan, picked)
+
+
+def _reached(plan: dict[str, Any], picked: dict[str, Any]) -> dict[str, Any]:
+    """Follow names to the fits, summaries and derived columns that they use, and on from those."""
+    glms = picked["glm"].values()
+    fits = {name for glm in glms for name in glm["behavior"]}
+    covariates = words([picked["group"]])
+    found: dict[str, dict[str, Any]] = {
+        "behavior": {
+            name: fit
+            for name, fit in plan["behavior"].items()
+            if name in fits or any(word.startswith(f"{name.casefold()}.") for word in covariates)
+        },
+        "summary": {
+            name: summary
+            for name, summary in plan.get("summary", {}).items()
+            if any(word.startswith(name.casefold()) for word in covariates)
+        },
+        "columns": {},
+    }
+    while True:
+        used = words([[glm["events"] for glm in glms], found, picked["data"]])
+        # A model reads columns by default names, which the plan need not spell out.
+        columns = {n: text for n, text in plan["columns"].items() if n.casefold() in used}
+        if columns == found["columns"]:
+            return {section: entries for section, entries in found.items() if entries}
+        found["columns"] = columns

@@ -1,0 +1,91 @@
+"""Which stages each command runs, and what each waits for."""
+
+from typing import Literal
+
+from latentbold.stages import first_level, group
+from latentbold.stages.analysis import Analysis
+from latentbold.workflows.nodes import Builder, Node, Task, Workflow
+
+Goal = Literal["fit", "check", "export", "participant", "group", "infer"]
+FIRST_LEVEL = "First level"
+
+
+def init_latentbold_wf(
+    analysis: Analysis, goal: Goal, participants: list[str], nprocs: int
+) -> Workflow:
+    """Build the workflow that takes these participants as far as the goal."""
+    graph = _Graph(analysis, participants, nprocs)
+    last: list[Node] = []
+    if goal != "infer" and analysis.plan.behavior:
+        last = graph.whole("behavior.fit", "Behaviour", last, participants=participants)
+    if analysis.imaging:
+        last = graph.designs(last)
+    if goal == "export":
+        graph.add(Task("review.export", "Export", {"participants": participants}), last)
+    elif goal != "participant":
+        last = graph.whole("review.review", "Summaries and checks", last, participants=participants)
+    if goal in ("participant", "group"):
+        last = graph.first_levels(last)
+    if goal in ("group", "infer"):
+        graph.group_tests(last)
+    return graph.workflow
+
+
+def init_report_wf(
+    analysis: Analysis, goal: Goal, participants: list[str], nprocs: int
+) -> Workflow:
+    """Build the workflow that draws what the output folder holds."""
+    graph = _Graph(analysis, participants, nprocs)
+    arguments = {"participants": participants}
+    last = (
+        graph.whole("report.quality", "Quality pages", [], **arguments) if analysis.imaging else []
+    )
+    if goal != "participant":
+        graph.whole("report.report", "Report", last, **arguments)
+    return graph.workflow
+
+
+class _Graph(Builder):
+    def __init__(self, analysis: Analysis, participants: list[str], nprocs: int) -> None:
+        super().__init__(analysis)
+        self.analysis = analysis
+        self.participants = participants
+        self.nprocs = nprocs
+
+    def whole(self, stage: str, phase: str, after: list[Node], **arguments: object) -> list[Node]:
+        """Add a stage that has all the processors to itself."""
+        task = Task(stage, phase, arguments | {"threads": self.nprocs})
+        return [self.add(task, after, self.nprocs)]
+
+    def designs(self, after: list[Node]) -> list[Node]:
+        """Share the designs among the processors; one participant's is too quick for a node."""
+        count = min(self.nprocs, len(self.participants))
+        shares = [{"participants": self.participants[start::count]} for start in range(count)]
+        return [self.add(Task("review.designs", "Designs", share), after) for share in shares]
+
+    def first_levels(self, after: list[Node]) -> list[Node]:
+        threads = max(1, self.nprocs // len(self.participants))
+        return [
+            self.add(
+                Task("first_level.fit", FIRST_LEVEL, {"participant": p, "threads": threads}, p),
+                after,
+                threads,
+                first_level.memory_gb(self.analysis, p),
+            )
+            for p in self.participants
+        ]
+
+    def group_tests(self, after: list[Node]) -> list[Node]:
+        if self.analysis.bids:
+            everyone = {"participants": self.participants}
+            after = [self.add(Task("review.collect", "Index of maps", everyone), after)]
+            if len(self.participants) == 1:
+                return after
+        units = group.tests(self.analysis)
+        threads = max(1, self.nprocs // max(1, len(units)))
+        tasks = [
+            Task("group.run_test", "Group tests", {"unit": unit, "threads": threads}, unit)
+            for unit in units
+        ]
+        tests = [self.add(task, after, threads, mem_gb=0.8) for task in tasks]
+        return self.whole("group.finish", "Regions and hypotheses", tests or after)

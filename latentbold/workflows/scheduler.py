@@ -1,0 +1,137 @@
+"""A Nipype plugin that runs nodes in local processes.
+
+Nipype's own MultiProc polls, and waits for ever when a worker is killed. This one wakes when a
+worker answers or dies.
+"""
+
+import logging
+import signal
+import traceback
+from concurrent.futures import BrokenExecutor
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
+from logging.handlers import QueueHandler
+from multiprocessing.connection import Connection, wait
+from typing import Any
+
+from latentbold.core.processes import CONTEXT, follow_parent
+from latentbold.workflows.nodes import Node, Outcome
+from latentbold.workflows.progress import Progress
+from latentbold.workflows.resources import Resources
+
+log = logging.getLogger("latentbold")
+
+
+@dataclass
+class _Worker:
+    process: Any
+    pipe: Connection
+    node: Node | None = None
+
+
+class LocalPlugin:
+    """Keeps the running nodes within the processors and memory given."""
+
+    def __init__(self, resources: Resources) -> None:
+        self.resources = resources
+        self._workers: list[_Worker] = []
+
+    def run(self, graph: Any, config: Any, updatehash: bool = False) -> None:
+        """Run every node of an execution graph."""
+        order = TopologicalSorter({node: list(graph.predecessors(node)) for node in graph})
+        order.prepare()
+        ready: list[Node] = []
+        try:
+            with Progress([node.interface.task for node in graph]) as progress:
+                while order.is_active():
+                    ready += sorted(order.get_ready(), key=lambda node: node.name)
+                    while ready and self._has_room(ready[0]):
+                        self._start(ready.pop(0))
+                    for node, outcome in self._collect():
+                        order.done(node)
+                        progress.finish(outcome)
+                    progress.refresh([worker.node.interface.task for worker in self._busy])  # type: ignore[union-attr]
+        finally:
+            for worker in self._workers:
+                worker.process.kill()
+                worker.process.join()
+
+    @property
+    def _busy(self) -> list[_Worker]:
+        return [worker for worker in self._workers if worker.node]
+
+    def _has_room(self, node: Node) -> bool:
+        nodes = [node, *(worker.node for worker in self._workers if worker.node)]
+        return len(nodes) == 1 or (
+            sum(each.n_procs for each in nodes) <= self.resources.nprocs
+            and sum(each.mem_gb for each in nodes) <= self.resources.mem_gb
+        )
+
+    def _start(self, node: Node) -> None:
+        """Prefer the oldest idle worker, which has already imported the most."""
+        worker = next((worker for worker in self._workers if not worker.node), None)
+        if worker is None:
+            ours, theirs = CONTEXT.Pipe()
+            process = CONTEXT.Process(target=_serve, args=(theirs, log.getEffectiveLevel()))
+            process.start()
+            theirs.close()
+            worker = _Worker(process, ours)
+            self._workers.append(worker)
+        worker.node = node
+        if worker.process.is_alive():
+            worker.pipe.send(node)
+
+    def _collect(self) -> list[tuple[Node, Outcome]]:
+        """Wait briefly for answers, passing the workers' log records on."""
+        answered = wait([worker.pipe for worker in self._busy], timeout=0.2)
+        finished = []
+        for worker in self._busy:
+            if worker.pipe not in answered and worker.process.is_alive():
+                continue
+            try:
+                message = worker.pipe.recv() if worker.pipe in answered else _death(worker)
+            except (EOFError, ConnectionError):
+                message = _death(worker)
+            if isinstance(message, logging.LogRecord):
+                log.handle(message)
+            elif isinstance(message, Outcome):
+                finished.append((worker.node, message))
+                worker.node = None
+            else:
+                raise message
+        return finished
+
+
+def _death(worker: _Worker) -> BrokenExecutor:
+    worker.process.join()
+    code = worker.process.exitcode
+    how = f"was killed by {signal.Signals(-code).name}" if code < 0 else f"exited with {code}"
+    return BrokenExecutor(
+        f"The worker for the step '{worker.node and worker.node.interface.task}' {how}, most "
+        "likely because it ran out of memory. Give the job more memory, or lower --nprocs or "
+        "--mem-gb, and run the same command again: finished steps are kept."
+    )
+
+
+class _Forward(QueueHandler):
+    def enqueue(self, record: logging.LogRecord) -> None:
+        self.queue.send(record)  # type: ignore[attr-defined]
+
+
+def _serve(pipe: Any, level: int) -> None:
+    follow_parent()
+    log.handlers = [_Forward(pipe)]
+    log.setLevel(level)
+    logging.getLogger("nipype").setLevel(logging.ERROR)
+    while True:
+        try:
+            node = pipe.recv()
+        except (EOFError, ConnectionError):
+            return
+        try:
+            answer = node.run().outputs.outcome
+        except OSError as error:
+            answer = error
+        except Exception:
+            answer = RuntimeError(f"{node.interface.task} failed:\n{traceback.format_exc()}")
+        pipe.send(answer)
