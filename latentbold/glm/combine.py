@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -40,7 +40,7 @@ class Pool:
         self.pooling = pooling
         self.averaged = combine == "equal" and pooling.how != "concatenated"
         self.one_variance = combine == "equal" and not self.averaged
-        # Estimates enter matrices of their own precision; unit weights keep those well scaled.
+        # The power of its dispersion that multiplies a run's matrix: covariance, or information.
         self.power = 1 if self.averaged else 0 if self.one_variance else -1
         self.size = next(iter(pooling.shares.values())).of.shape[1]
         self.total = np.zeros((n_voxels, self.size))
@@ -72,7 +72,9 @@ class Pool:
         self.usable &= fit.usable
         self.dof += fit.dof + (len(of) if self.one_variance else 0)
 
-    def estimates(self, mask: Flags, mapper: Mapper) -> Iterator[tuple[str, Estimate]]:
+    def estimates(
+        self, mask: Flags, f_tests: Collection[str], mapper: Mapper
+    ) -> Iterator[tuple[str, Estimate]]:
         """Give each contrast's maps."""
         dof = self.dof - (self.size if self.one_variance else 0)
         inflation = self._inflation()
@@ -82,9 +84,8 @@ class Pool:
             effect, variance = (
                 np.concatenate([part[name][which] for part in parts]) for which in (0, 1)
             )
-            return Estimate.gather(
-                mask, self.usable, _statistics(effect, variance * inflation, dof), dof
-            )
+            maps = (_f_maps if name in f_tests else _t_maps)(effect, variance * inflation, dof)
+            return Estimate.gather(mask, self.usable, maps, dof)
 
         names = list(self.pooling.contrasts)
         return zip(names, mapper(finish, names), strict=True)
@@ -120,7 +121,7 @@ class Pool:
 
     def _inflation(self) -> float:
         """Allow for weights that are themselves estimates (Meier's correction)."""
-        if self.power != -1:
+        if self.power != -1 or not self.usable.any():
             return 1.0
         typical = [
             term.matrices.mean(axis=0) / np.median(term.dispersion[self.usable])
@@ -131,10 +132,12 @@ class Pool:
         return float(1 + 2 * mixing @ [term.uncertainty for term in self.terms])
 
 
-def _statistics(effects: Floats, variance: Floats, dof: int) -> dict[str, Floats]:
-    if effects.shape[1] > 1:
-        test = Contrast(effects.T, variance, dof=dof, stat_type="F")
-        return {"F": test.stat(), "z": test.z_score()}
+def _f_maps(effects: Floats, variance: Floats, dof: int) -> dict[str, Floats]:
+    test = Contrast(effects.T, variance, dof=dof, stat_type="F")
+    return {"F": test.stat(), "z": test.z_score()}
+
+
+def _t_maps(effects: Floats, variance: Floats, dof: int) -> dict[str, Floats]:
     effect = effects[:, 0]
     # By symmetry one tail serves both signs, which halves the cost of z.
     test = Contrast(np.abs(effect), variance, dof=dof)

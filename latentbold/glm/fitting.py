@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from latentbold.core import limits
 from latentbold.core.errors import InputError
 from latentbold.core.estimability import Estimability, Floats
 from latentbold.glm.combine import Pool
@@ -21,8 +22,6 @@ from latentbold.glm.model import Estimate, Model
 from latentbold.glm.noise import estimate_noise
 from latentbold.glm.regression import RunFit, regress
 from latentbold.glm.series import Flags, Mapper, Recording, Series, cosine_transform
-
-MOST_RUNS_AT_ONCE = 4
 
 
 class _Regression:
@@ -48,7 +47,8 @@ class _Regression:
                 pool.add(run, fit, slice(start, start := start + len(share.of)), mapper)
 
     def estimates(self, mask: Flags, mapper: Mapper) -> dict[str, Estimate]:
-        found = {name: maps for pool in self.pools for name, maps in pool.estimates(mask, mapper)}
+        f_tests = [name for name, rows in self.settings.contrasts.items() if len(rows) > 1]
+        found = dict(pair for pool in self.pools for pair in pool.estimates(mask, f_tests, mapper))
         return {name: found[name] for name in self.settings.contrasts}
 
 
@@ -160,7 +160,7 @@ def _cores(threads: int) -> Iterator[Mapper]:
 
 def _in_order(work: Callable[[int], Any], n_runs: int, threads: int) -> Iterator[Any]:
     """Yield ``work(run)`` in order, with a bounded number of runs in hand."""
-    at_once = min(threads, MOST_RUNS_AT_ONCE)
+    at_once = min(threads, limits.RUNS_AT_ONCE)
     with ThreadPoolExecutor(at_once) as drivers:
         waiting: deque[Future[Any]] = deque()
         for run in range(n_runs):

@@ -51,7 +51,7 @@ class Nuisance:
     notes: list[str] = field(default_factory=list)
 
 
-def is_pattern(name: str) -> bool:
+def _is_pattern(name: str) -> bool:
     """Tell a shell pattern from a plain name."""
     return bool(re.search(r"[*?\[]", name))
 
@@ -67,7 +67,7 @@ def matching(table: pd.DataFrame, wanted: str) -> list[str]:
             "The confound strategy 'ica_aroma' needs AROMA's denoised images. With ordinary "
             'preprocessed images, use confounds = ["aroma_motion_*", "wm_csf"].'
         )
-    if not is_pattern(wanted):
+    if not _is_pattern(wanted):
         raise unknown("confound", wanted, table.columns, source(table))
     return [name for name in table.columns if fnmatchcase(name.casefold(), wanted.casefold())]
 
@@ -95,7 +95,7 @@ def _filled(table: pd.DataFrame, name: str, modelled: np.ndarray, notes: list[st
     differenced = _DIFFERENCED.search(name.casefold())
     if gaps[0]:
         kind = "0 in differenced confounds" if differenced else f"the mean in {name}"
-        notes.append(f"The n/a of the first volume became {kind}.")
+        notes.append(f"the n/a of the first volume became {kind}.")
     if np.isnan(values).any():
         values[np.isnan(values)] = 0 if differenced else np.nanmean(values)
     return values
@@ -139,12 +139,16 @@ def nuisance_regressors(
     moved = censored(table, confounds, censor_fd) & ~early
     selected = {wanted: matching(table, wanted) for wanted in confounds}
     found.matched = [wanted for wanted, names in selected.items() if names or wanted in STRATEGIES]
+    for wanted, names in selected.items():
+        # The six motion columns are no news; other patterns match more in one run than another.
+        if _is_pattern(wanted) and not (len(names) == 3 and wanted.startswith(("trans_", "rot_"))):
+            found.notes.append(f"'{wanted}' matched {listing(names, 8)}.")
     names = list(dict.fromkeys(name for names in selected.values() for name in names))
     names = [name for name in names if not name.casefold().startswith("non_steady_state")]
     names, drift = _one_drift(names, cosine_drift(len(table), tr, high_pass_seconds), found.notes)
     columns = {name: _filled(table, name, early | moved, found.notes) for name in names}
     if flat := [name for name, values in columns.items() if np.ptp(values) == 0]:
-        found.notes.append(f"Confounds that never change were left out: {listing(flat)}.")
+        found.notes.append(f"confounds that never change were left out: {listing(flat)}.")
     columns = {name: values for name, values in columns.items() if name not in flat}
     for kind, flags in (("non_steady_state", early), ("censored", moved)):
         for volume in np.flatnonzero(flags):
@@ -169,10 +173,10 @@ def _one_drift(
         return names, drift
     # fMRIPrep leaves out the volumes before the steady state, which can cost it one cosine.
     if len(cosines) >= drift.shape[1] - 1:
-        notes.append("The confounds' cosines model the drift, so no high-pass was added.")
+        notes.append("the confounds' cosines model the drift, so no high-pass was added.")
         return names, drift.iloc[:, :0]
     notes.append(
-        "The high-pass models the drift, so the confounds' cosines, which remove less, were "
+        "the high-pass models the drift, so the confounds' cosines, which remove less, were "
         "left out."
     )
     return [name for name in names if name not in cosines], drift

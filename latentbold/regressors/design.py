@@ -9,8 +9,9 @@ import pandas as pd
 
 from latentbold.core.errors import InputError
 from latentbold.core.estimability import Floats
+from latentbold.core.regressor_names import suffixes
 from latentbold.regressors.events import Event
-from latentbold.regressors.hrf import responses, suffixes
+from latentbold.regressors.hrf import responses
 
 
 def frame_times(n_volumes: int, tr: float, start_time: float | None = None) -> Floats:

@@ -10,6 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from latentbold.core.errors import InputError
+from latentbold.core.regressor_names import modulated
 
 _NO_VARIANCE = 1e-10
 
@@ -78,11 +79,6 @@ class Event:
             sd = spread(deviations) if self.zscore else 0
             found[modulated(self.name, modulator)] = values / (sd or 1)
         return {name: np.where(np.isnan(values), 0, values) for name, values in found.items()}
-
-
-def modulated(event: str, modulator: str) -> str:
-    """Name the regressor that a modulator makes."""
-    return f"{event}_x_{modulator}"
 
 
 def spread(deviations: np.ndarray) -> float:

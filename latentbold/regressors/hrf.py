@@ -7,29 +7,11 @@ from functools import cache
 
 import numpy as np
 
-from latentbold.core.errors import unknown
 from latentbold.core.estimability import Floats
+from latentbold.core.regressor_names import suffixes
 
-HRFS = (
-    "spm",
-    "spm + derivative",
-    "spm + derivative + dispersion",
-    "glover",
-    "glover + derivative",
-    "glover + derivative + dispersion",
-    "fir",
-)
 LENGTH = 32.0
 _STEP = 0.002
-
-
-def suffixes(hrf: str, fir_delays: Sequence[int] = ()) -> list[str]:
-    """Give what each basis function adds to a regressor's name."""
-    if hrf not in HRFS:
-        raise unknown("HRF", hrf, list(HRFS), "the first level")
-    if hrf == "fir":
-        return [f"_delay_{delay}" for delay in fir_delays]
-    return ["", *(f"_{term}" for term in hrf.split(" + ")[1:])]
 
 
 @cache

@@ -1,0 +1,130 @@
+"""Designs and their checks: everything that can be known before a voxel is read."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from latentbold.core.errors import InputError, combined, for_each
+from latentbold.dataset import Run, Step
+from latentbold.stages import exclusions
+from latentbold.stages.analysis import Analysis
+from latentbold.stages.design_absences import refuse_universal
+from latentbold.stages.design_matrices import Design
+from latentbold.stages.design_sources import Sources
+from latentbold.stages.design_variants import Variant, variants
+
+HIGH_VIF = 5
+VIF_COLUMNS = ["participant_id", "run", "glm", "kind", "name", "vif", "efficiency", "culprits"]
+NOT_OF_DESIGNS = {"noise_model", "smoothing_fwhm", "scaling", "combine", "max_vif", "sweep"}
+
+
+def build(analysis: Analysis, participant: str) -> None:
+    """Apply the exclusion rules, then write and check each of a participant's designs."""
+    if not analysis.plan.glm:
+        return
+    sources = Sources(analysis, participant)
+    if runs := exclusions.remaining(sources):
+        sources.require_one_grid(runs)
+        wanted = variants(analysis.plan)
+        for swept in (False, True):  # a GLM's faults would be told again for each swept value
+            for_each(
+                lambda variant: _build(sources, runs, variant),
+                (variant for variant in wanted if bool(variant.parameter) == swept),
+            )
+
+
+def _build(sources: Sources, runs: list[Run], variant: Variant) -> None:
+    analysis = sources.analysis
+    glm = analysis.plan.glm[variant.glm]
+    with analysis.results.step(
+        f"design {variant.key}",
+        sources.participant,
+        glm=glm.model_dump(exclude=NOT_OF_DESIGNS),
+        events=sources.event_inputs(glm.behavior),
+        fits=[analysis.plan.behavior[fit] for fit in glm.behavior if variant.parameter],
+        runs=[[r.name, r.number, r.t_r, r.start_time, r.confounds] for r in runs],
+        lengths=[sources.header(run).n_volumes for run in runs],
+        sidecars=[run.read_confounds_sidecar() for run in runs if "compcor" in glm.confounds],
+    ) as step:
+        if not step.current:
+            try:
+                Design(sources, runs, variant).write(step)
+            except InputError as error:
+                raise InputError(f"{sources.participant}, GLM {variant.key}: {error}") from None
+
+
+def facts(analysis: Analysis, participant: str, key: str) -> dict[str, Any]:
+    """Give what one of a participant's finished steps found."""
+    record = analysis.results.record(key, participant)
+    if record is None:
+        raise RuntimeError(f"The step '{key}' of {participant} has not been run")
+    return record.facts
+
+
+def kept_runs(analysis: Analysis, participant: str) -> list[Run]:
+    """List the runs that `build` found to remain; none for an excluded participant."""
+    kept = facts(analysis, participant, exclusions.STEP)["kept"] if analysis.plan.glm else []
+    return [run for run in analysis.dataset.runs(participant) if run.number in kept] if kept else []
+
+
+def summarize(analysis: Analysis, participants: Sequence[str]) -> list[str]:
+    """Write `vif.tsv` and `exclusions.tsv`, check all designs together, and list who remains."""
+    if not analysis.plan.glm:
+        return list(participants)
+    decided = {name: facts(analysis, name, exclusions.STEP) for name in participants}
+    remain = [name for name in participants if decided[name]["kept"]]
+    designs = {
+        (name, glm): facts(analysis, name, f"design {glm}")
+        for name in remain
+        for glm in analysis.plan.glm
+    }
+    for glm in analysis.plan.glm:
+        refuse_universal(analysis, remain, [designs[name, glm]["absent"] for name in remain])
+    rows = [[p, run, glm, *rest] for (p, glm), own in designs.items() for run, *rest in own["vif"]]
+    vifs = pd.DataFrame(rows, columns=VIF_COLUMNS).astype({"run": "Int64", "vif": float})
+    rows = [[name, *row] for name, own in decided.items() for row in own["rows"]]
+    excluded = pd.DataFrame(rows, columns=exclusions.COLUMNS).astype({"run": "Int64"})
+    with analysis.results.step("designs", vifs=vifs, excluded=excluded) as step:
+        if not step.current:
+            step.table("vif.tsv", vifs)
+            step.table("exclusions.tsv", excluded)
+            _warn(step, vifs)
+    _enforce_max_vif(analysis, vifs)
+    if not remain and len(participants) == len(analysis.dataset.participants):
+        raise InputError("[exclusions] leaves no participant. exclusions.tsv lists the reasons.")
+    return remain
+
+
+def _worst(vifs: pd.DataFrame) -> list[str]:
+    """Word the highest of these VIFs for each regressor and contrast."""
+    counts = vifs.groupby(["glm", "kind", "name"])["participant_id"].nunique()
+    worst = vifs.sort_values("vif", ascending=False, kind="stable")
+    return [
+        f"GLM {row['glm']}: the {row['kind']} '{row['name']}' has a VIF of {row['vif']:.3g} in "
+        f"{row['participant_id']}{'' if pd.isna(row['run']) else ' run ' + str(row['run'])}, "
+        f"mainly because of {row['culprits']} "
+        f"({counts[row['glm'], row['kind'], row['name']]} participant(s) affected)."
+        for row in worst.drop_duplicates(["glm", "kind", "name"]).to_dict("records")
+    ]
+
+
+def _warn(step: Step, vifs: pd.DataFrame, most: int = 10) -> None:
+    found = _worst(vifs[vifs["vif"] > HIGH_VIF])
+    for text in found[:most]:
+        step.note(text, warn=True)
+    if len(found) > most:
+        step.note(f"{len(found) - most} more VIFs are over {HIGH_VIF}; see vif.tsv.", warn=True)
+
+
+def _enforce_max_vif(analysis: Analysis, vifs: pd.DataFrame) -> None:
+    problems = [
+        f"{text} That is over max_vif = {glm.max_vif:g}: drop or merge regressors, or raise it."
+        for name, glm in analysis.plan.glm.items()
+        if glm.max_vif
+        for text in _worst(vifs[(vifs["glm"] == name) & (vifs["vif"] > glm.max_vif)])
+    ]
+    if problems:
+        raise combined(problems)
