@@ -69,7 +69,6 @@ def use_writable_caches(work: Path) -> None:
 
 
 def _writable(folder: Path) -> bool:
-    existing = next(
-        place for place in (folder, *folder.absolute().parents) if os.path.exists(place)
-    )  # noqa: PTH110
+    places = (folder, *folder.absolute().parents)
+    existing = next(place for place in places if os.access(place, os.F_OK))
     return existing.is_dir() and os.access(existing, os.W_OK)

@@ -7,19 +7,11 @@ from latentbold.cli.environment import use_writable_caches
 from latentbold.core.errors import InputError
 from latentbold.core.files import read_json
 from latentbold.plan import Plan, load_plan
+from latentbold.plan.data import SHORT_ENTITIES
 
 if TYPE_CHECKING:
     from latentbold.stages.analysis import Analysis
     from latentbold.workflows.graph import Goal
-
-LONG_ENTITIES = {
-    "session": "ses",
-    "acquisition": "acq",
-    "ceagent": "ce",
-    "reconstruction": "rec",
-    "direction": "dir",
-    "resolution": "res",
-}
 
 
 def dataset_analysis(options: dict[str, Any]) -> "Analysis":
@@ -34,9 +26,9 @@ def dataset_analysis(options: dict[str, Any]) -> "Analysis":
         )
     derivatives = options["derivatives"] and options["derivatives"].absolute()
     if path.suffix.lower() == ".json":
-        from latentbold.stages.starting_plan import from_stats_model
+        from latentbold.stages.translation import translated_plan
 
-        plan = from_stats_model(path, bids, derivatives, overrides(options))
+        plan = translated_plan(path, bids, derivatives, overrides(options))
     else:
         plan = load_plan(path, overrides(options))
     return analysis(plan, options["out"], bids=bids, derivatives=derivatives)
@@ -76,7 +68,7 @@ def _filters(path: Path) -> dict[str, Any]:
         raise InputError(f'{path} needs filters for "bold", as {{"bold": {{"session": "1"}}}}.')
     keys: dict[str, Any] = {}
     for name, given in wanted.items():
-        key = LONG_ENTITIES.get(name, name)
+        key = SHORT_ENTITIES.get(name, name)
         values = [
             "none" if v is None else v for v in (given if isinstance(given, list) else [given])
         ]

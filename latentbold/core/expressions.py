@@ -46,6 +46,7 @@ COLUMNWISE: dict[str, tuple[int, Callable[..., np.ndarray]]] = {
     "sd": (1, lambda x: np.full(len(x), pd.Series(x).std())),
     "previous": (1, lambda x: pd.Series(x).shift().to_numpy()),
     "missing": (1, np.isnan),
+    "only": (2, lambda test, x: np.where(np.nan_to_num(test), x, np.nan)),
     "where": (3, lambda test, a, b: np.where(np.isnan(test), np.nan, np.where(test, a, b))),
 }
 

@@ -2,7 +2,10 @@
 
 import json
 import re
+import shutil
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -70,6 +73,27 @@ def write_atomic(path: Path, content: bytes | str) -> Path:
     finally:
         partial.unlink(missing_ok=True)
     return path
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """Fill a folder that appears whole or not at all, where nothing, or an empty one, is now."""
+    if path.exists() and (not path.is_dir() or any(path.iterdir())):
+        raise InputError(
+            f"{path} is not empty, and nothing in it is overwritten. Name a new folder."
+        )
+    existed = path.exists()  # it may be a mount point or the working directory, so it must stay
+    partial = (path if existed else path.parent) / f".{uuid.uuid4().hex}.part"
+    partial.mkdir(parents=True)
+    try:
+        yield partial
+        if existed:
+            for entry in list(partial.iterdir()):
+                entry.rename(path / entry.name)
+        else:
+            partial.rename(path)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
 
 
 def label(name: str) -> str:

@@ -10,13 +10,14 @@ import pandas as pd
 
 from latentbold.core.errors import InputError, for_each, listing, unknown
 from latentbold.core.files import participant_id, require
-from latentbold.core.tables import read_table
+from latentbold.core.tables import find_column, read_table
 from latentbold.dataset import derivatives, names
 from latentbold.dataset.events import in_time_order, join_runs, require_one_value
 from latentbold.dataset.names import VERSIONS, Entities, File, acquisition, closest, passes, stem
 from latentbold.dataset.order import number_runs
 from latentbold.dataset.participants import read_participants
 from latentbold.dataset.run import Run, timing
+from latentbold.dataset.scans import Scans
 from latentbold.plan import Plan
 
 
@@ -76,6 +77,11 @@ class Dataset:
         )
 
     @property
+    def has_derivatives(self) -> bool:
+        """Whether any folder holds preprocessed BOLD."""
+        return bool(self._candidates)
+
+    @property
     def tasks(self) -> list[str]:
         """The tasks for which the first participant with any has events."""
         for participant in self.participants:
@@ -116,6 +122,15 @@ class Dataset:
         """List the preprocessed volumes that pass the plan's filters."""
         return self._images(participant, self._filters)
 
+    def without_images(self, participant: str) -> list[str]:
+        """Name, as `data.exclude` would, the participant or their runs that lack an image."""
+        try:
+            images = [acquisition(image.entities) for image in self.images(participant)]
+        except InputError:
+            return [participant]
+        runs = self._acquisitions(participant).values()
+        return [stem(run) for run in runs if not any(names.within(i, run) for i in images)]
+
     def runs(self, participant: str) -> list[Run]:
         """List a participant's runs in order, less those that the plan excludes."""
         numbered = self._acquisitions(participant)
@@ -147,6 +162,7 @@ class Dataset:
     def events(self, participant: str) -> pd.DataFrame:
         """Read all of a participant's runs into one table (see `dataset.events`)."""
         tables = {}
+        scans = Scans(self.root / participant)
         for number, run in self._acquisitions(participant).items():
             path = self._events(participant, run)
             table = in_time_order(read_table(path))
@@ -154,7 +170,11 @@ class Dataset:
                 require_one_value(table, name)
             if not names.within(run, names.parse_name(path).entities):  # several runs may share it
                 table.index = table.index + f" (for {stem(run)})"
-            tables[number] = table.assign(session=run["ses"]) if "ses" in run else table
+            added = {"session": run["ses"]} if "ses" in run else {}
+            for name, value in scans.row(run).items():
+                if name.casefold() in self.plan.words and not find_column(table, name):
+                    added[name] = value
+            tables[number] = table.assign(**added)
         return join_runs(participant, tables, self.plan)
 
     @cached_property

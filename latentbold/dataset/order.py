@@ -5,17 +5,15 @@ from datetime import datetime
 from pathlib import Path
 
 from latentbold.core.errors import InputError, listing
-from latentbold.core.tables import column, find_column, read_table
 from latentbold.dataset.names import (
     Entities,
-    acquisition,
     canonical,
     natural,
     parse_entities,
-    parse_name,
     stem,
     within,
 )
+from latentbold.dataset.scans import Scans
 from latentbold.plan import Plan
 
 
@@ -69,17 +67,8 @@ def _session(run: Entities, order: list[str]) -> str | None:
 
 
 def _by_scan_time(runs: list[Entities], folder: Path) -> list[Entities]:
-    times = {}
-    for path in [*folder.glob("sub-*_scans.tsv"), *folder.glob("ses-*/sub-*_scans.tsv")]:
-        table = read_table(path)
-        if find_column(table, "acq_time"):
-            for name, time in zip(
-                column(table, "filename"), column(table, "acq_time"), strict=True
-            ):
-                file = parse_name(Path(str(name)))
-                for index, run in enumerate(runs):
-                    if file.suffix == "bold" and within(run, acquisition(file.entities)):
-                        times[index] = _moment(str(time))
+    scans = Scans(folder)
+    times = {index: _moment(str(scans.row(run).get("acq_time"))) for index, run in enumerate(runs)}
     if None in times.values() or len(set(times.values())) < len(runs):
         raise InputError(
             f"The names of {listing(map(stem, runs))} do not say which came first, and learning "

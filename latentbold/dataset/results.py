@@ -20,6 +20,10 @@ RECORDS = ".records"
 STUDY = "study"
 
 
+class OutOfDate(Exception):
+    """A step has work to do, and the run is only asking whether any has."""
+
+
 class Results:
     """Reads and writes OUT. Any number of processes may share one folder.
 
@@ -29,12 +33,14 @@ class Results:
         The steps that this process has run or found current.
     changed
         Whether it has written or removed anything.
+    dry
+        Raise `OutOfDate` in place of opening a step that is not current.
     """
 
     def __init__(self, root: Path) -> None:
         self.root = root.absolute()
         self.visited: set[Path] = set()
-        self.changed = False
+        self.changed = self.dry = False
         self.hashes = FileHashes()
         self._remembered: set[str | None] = set()
 
@@ -82,6 +88,8 @@ class Results:
                     old.large = record.large
                     old.write(path)
                 record = old
+            elif self.dry:
+                raise OutOfDate
             scratch = path.with_suffix(".staged")
             step = Step(self.root, scratch, record, old)
             try:

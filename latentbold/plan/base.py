@@ -10,6 +10,7 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetJsonSchemaHandler,
     PlainSerializer,
     SerializationInfo,
     ValidationInfo,
@@ -75,6 +76,15 @@ def _check_where(where: dict[str, Any]) -> dict[str, Any]:
     return where
 
 
+class _OrItem:
+    """Tells editors that a list's only item may stand for it."""
+
+    @staticmethod
+    def __get_pydantic_json_schema__(core: Any, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        schema = handler(core)
+        return {"anyOf": [schema["items"], schema]}
+
+
 def words(keys: Any) -> set[str]:
     """Collect, in lower case, every key and text in part of a plan, and the names within them."""
     if isinstance(keys, dict):
@@ -90,7 +100,7 @@ def words(keys: Any) -> set[str]:
 File = Annotated[Path, AfterValidator(_locate), PlainSerializer(_relative, return_type=Any)]
 """A path, written relative to the plan and held absolute."""
 
-Many = Annotated[list[Item], BeforeValidator(lambda x: x if isinstance(x, list) else [x])]
+Many = Annotated[list[Item], BeforeValidator(lambda x: x if isinstance(x, list) else [x]), _OrItem]
 """A list that may be written as its only item."""
 
 Name = Annotated[str, Field(min_length=1, max_length=limits.NAME_CHARACTERS)]

@@ -6,6 +6,15 @@ from pydantic import BeforeValidator
 
 from latentbold.plan.base import Many, Section
 
+SHORT_ENTITIES = {
+    "session": "ses",
+    "acquisition": "acq",
+    "ceagent": "ce",
+    "reconstruction": "rec",
+    "direction": "dir",
+    "resolution": "res",
+}
+
 Label = Annotated[str, BeforeValidator(lambda x: str(x) if type(x) is int else x)]
 
 

@@ -5,32 +5,44 @@ from typing import Any
 from latentbold.plan.base import words
 
 # Sections that only add analyses. Any section not named here or picked from below counts whole.
-OTHER_ANALYSES = ("first_level", "conjunction", "model_selection", "behavior_checks")
+OTHER_ANALYSES = ("first_level", "conjunction", "model_selection", "behavior_checks", "replication")
 REACHED_BY_NAME = ("behavior", "summary", "columns")
 ONLY_SHOWN = ("name", "earlier", "equivalence")
+GROUP_DESIGN = (
+    *("paired", "where", "studies", "covariates", "uncentered", "categorical", "design"),
+    *("effect", "mixed_effects", "variance_by"),
+)
+
+Inputs = dict[str, list[str]]
 
 
-def dependencies(plan: dict[str, Any], index: int) -> dict[str, Any]:
-    """Cut a resolved plan down to what decides one of its hypotheses."""
+def dependencies(plan: dict[str, Any], index: int, inputs: Inputs) -> dict[str, Any]:
+    """Cut a resolved plan down to what decides one of its hypotheses.
+
+    Parameters
+    ----------
+    inputs
+        The columns that each fit's model reads unless told otherwise.
+    """
     hypothesis = plan["hypothesis"][index]
-    base = _of_test(plan, hypothesis)
+    base = _of_test(plan, hypothesis, inputs)
     if hypothesis["family"]:
         family = (other for other in plan["hypothesis"] if other["family"] == hypothesis["family"])
-        members = [_of_test(plan, other) for other in family]
+        members = [_of_test(plan, other, inputs) for other in family]
         base["family"] = sorted(members, key=lambda member: str(member["hypothesis"]))
     return base
 
 
-def _of_test(plan: dict[str, Any], hypothesis: dict[str, Any]) -> dict[str, Any]:
+def _of_test(plan: dict[str, Any], hypothesis: dict[str, Any], inputs: Inputs) -> dict[str, Any]:
     group = plan["group"].get(hypothesis["group"], {})
     contrasts = group.get("paired") or [hypothesis["contrast"]]
-    design = ("paired", "where", "studies", "covariates", "uncentered", "categorical", "design")
-    design += ("effect", "mixed_effects", "variance_by")  # type: ignore[assignment]
     picked: dict[str, Any] = {
         "hypothesis": {key: value for key, value in hypothesis.items() if key not in ONLY_SHOWN},
         "roi": {hypothesis["roi"]: plan["roi"][hypothesis["roi"]]},
         "roi_tests": {"permutations": plan["roi_tests"]["permutations"]},
-        "group": {hypothesis["group"]: {key: group[key] for key in design}} if group else None,
+        "group": {hypothesis["group"]: {key: group[key] for key in GROUP_DESIGN}}
+        if group
+        else None,
         "studies": {name: plan["studies"][name] for name in group.get("studies", [])} or None,
         "glm": {},
     }
@@ -41,10 +53,10 @@ def _of_test(plan: dict[str, Any], hypothesis: dict[str, Any]) -> dict[str, Any]
             picked["glm"][name] = settings | {"contrasts": used}
     handled = {*picked, *OTHER_ANALYSES, *REACHED_BY_NAME}
     picked |= {key: value for key, value in plan.items() if key not in handled}
-    return picked | _reached(plan, picked)
+    return picked | _reached(plan, picked, inputs)
 
 
-def _reached(plan: dict[str, Any], picked: dict[str, Any]) -> dict[str, Any]:
+def _reached(plan: dict[str, Any], picked: dict[str, Any], inputs: Inputs) -> dict[str, Any]:
     """Follow names to the fits, summaries and derived columns that they use, and on from those."""
     glms = picked["glm"].values()
     fits = {name for glm in glms for name in glm["behavior"]}
@@ -62,9 +74,9 @@ def _reached(plan: dict[str, Any], picked: dict[str, Any]) -> dict[str, Any]:
         },
         "columns": {},
     }
+    read = [inputs.get(name, []) for name in found["behavior"]]
     while True:
-        used = words([[glm["events"] for glm in glms], found, picked["data"]])
-        # A model reads columns by default names, which the plan need not spell out.
+        used = words([[glm["events"] for glm in glms], read, found])
         columns = {n: text for n, text in plan["columns"].items() if n.casefold() in used}
         if columns == found["columns"]:
             return {section: entries for section, entries in found.items() if entries}

@@ -11,7 +11,7 @@ from typing import Any
 from latentbold import __version__
 from latentbold.core.errors import InputError
 from latentbold.core.files import read_json, require
-from latentbold.plan.dependencies import dependencies
+from latentbold.plan.dependencies import Inputs, dependencies
 from latentbold.plan.load import make_plan
 from latentbold.plan.schema import Plan
 
@@ -43,11 +43,10 @@ def lock_path(plan: Path) -> Path:
     return plan.with_suffix(".lock")
 
 
-def freeze(plan: Plan, folder: Path) -> dict[str, Any]:
-    """Return a lock's content: the resolved plan, its files' hashes, and the digest of both."""
-    files: dict[str, str] = {}
-    _spelt(plan, lambda path: files.setdefault(os.path.relpath(path, folder), _hash(path)))
-    frozen = {"plan": plan.resolved(folder), "files": files}
+def freeze(plan: Plan, folder: Path, inputs: Inputs) -> dict[str, Any]:
+    """Return a lock: the resolved plan, its files' hashes, its models' inputs, and their digest."""
+    files = {os.path.relpath(path, folder): _hash(path) for path in plan.files}
+    frozen = {"plan": plan.resolved(folder), "files": files, "inputs": inputs}
     return {"format": FORMAT, "latentbold": __version__, "digest": _digest(frozen), **frozen}
 
 
@@ -56,7 +55,7 @@ def read_lock(path: Path) -> dict[str, Any]:
     lock = read_json(path)
     if lock.get("format", FORMAT) != FORMAT:
         raise InputError(f"{path} was written by a later latentbold. Upgrade to read it.")
-    if lock.get("digest") != _digest({key: lock.get(key) for key in ("plan", "files")}):
+    if lock.get("digest") != _digest({key: lock.get(key) for key in ("plan", "files", "inputs")}):
         raise InputError(f"{path} does not match its digest: it was edited. Restore the original.")
     return lock
 
@@ -70,8 +69,8 @@ def compare(plan: Plan) -> Comparison | None:
     locked = make_plan(lock["plan"], folder, str(lock_path(plan.path)))
     then = _spelt(locked, lambda path: lock["files"][os.path.relpath(path, folder)])
     now = _spelt(plan, _hash)
-    bases = [dependencies(then, index) for index in range(len(locked.hypothesis))]
-    current = [dependencies(now, index) for index in range(len(plan.hypothesis))]
+    bases = [dependencies(then, index, lock["inputs"]) for index in range(len(locked.hypothesis))]
+    current = [dependencies(now, index, lock["inputs"]) for index in range(len(plan.hypothesis))]
     fallen = {
         hypothesis.title: dict(_flat(base))
         for hypothesis, base in zip(locked.hypothesis, bases, strict=True)

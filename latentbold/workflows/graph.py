@@ -70,7 +70,7 @@ class _Graph(Builder):
                 Task("first_level.fit", FIRST_LEVEL, {"participant": p, "threads": threads}, p),
                 after,
                 threads,
-                first_level.memory_gb(self.analysis, p),
+                first_level.memory_gb(self.analysis, p, threads),
             )
             for p in self.participants
         ]

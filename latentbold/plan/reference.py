@@ -1,0 +1,66 @@
+"""Describe the plan from its schema: as JSON Schema for editors, and as a page of the manual."""
+
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from latentbold.plan.schema import Plan
+
+KINDS = {"string": "text", "number": "number", "integer": "whole number", "boolean": "true/false"}
+
+
+def json_schema() -> dict[str, Any]:
+    """Return the JSON Schema of a plan file."""
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Plan.model_json_schema()}
+
+
+def markdown() -> str:
+    """Return a table of keys for each section."""
+    schema = json_schema()
+    lines = list(_section("The top level", schema, schema["$defs"], {}))
+    return "\n".join(lines).strip() + "\n"
+
+
+def _section(
+    title: str, table: dict[str, Any], known: dict[str, Any], seen: dict[str, Any]
+) -> Iterator[str]:
+    yield from (f"## {title}", "", _line(table["description"]), "")
+    yield from ("| key | value | default | meaning |", "|---|---|---|---|")
+    inner = []
+    for key, field in table["properties"].items():
+        if title == "`[glm.<name>]`" and key in known["FirstLevel"]["properties"]:
+            continue
+        default = field.get("default")
+        shown = f"`{json.dumps(default)}`" if isinstance(default, str | int | float) else ""
+        shown = "required" if key in table.get("required", []) else shown
+        yield f"| `{key}` | {_kind(field)} | {shown} | {_line(field.get('description', ''))} |"
+        place = f"{title.strip('`[]')}.{key}" if title.startswith("`") else key
+        inner += _tables(field, place)
+    yield ""
+    fresh = [(place, name) for place, name in inner if seen.setdefault(name, place) == place]
+    for place, name in dict.fromkeys(fresh):
+        yield from _section(f"`[{place}]`", known[name], known, seen)
+
+
+def _tables(field: Any, place: str) -> Iterator[tuple[str, str]]:
+    if isinstance(field, dict):
+        if "$ref" in field:
+            yield place, field["$ref"].rpartition("/")[2]
+        for option in [*field.get("anyOf", []), field.get("items")]:
+            yield from _tables(option, place)
+        yield from _tables(field.get("additionalProperties"), f"{place}.<name>")
+
+
+def _kind(field: dict[str, Any]) -> str:
+    if "anyOf" in field:
+        options = (_kind(option) for option in field["anyOf"] if option.get("type") != "null")
+        return " or ".join(dict.fromkeys(" or ".join(options).split(" or ")))
+    if "enum" in field or "const" in field:
+        return ", ".join(
+            f"`{json.dumps(value)}`" for value in field.get("enum", [field.get("const")])
+        )
+    return "list" if field.get("type") == "array" else KINDS.get(field.get("type", ""), "table")
+
+
+def _line(text: str) -> str:
+    return " ".join(text.split()).replace("|", "\\|")

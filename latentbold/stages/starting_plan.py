@@ -1,0 +1,160 @@
+"""Draft a commented plan from what a dataset holds."""
+
+import json
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+import tomlkit
+
+from latentbold.bids_templates.catalog import PLAN, Template
+from latentbold.core import limits
+from latentbold.core.errors import InputError, listing
+from latentbold.core.files import label
+from latentbold.core.images import open_image
+from latentbold.core.syntax import quote
+from latentbold.core.tables import as_text, find_column
+from latentbold.dataset import Run
+from latentbold.dataset.names import natural
+from latentbold.dataset.survey import Survey
+from latentbold.plan.write import comment, name, pair
+
+log = logging.getLogger("latentbold")
+
+MOST_CONDITIONS = 24
+MOTION = {f"{kind}_{axis}" for kind in ("trans", "rot") for axis in "xyz"}
+NOT_MODULATORS = {"onset", "duration", "run", "trial", "_trial", "trial_type"}
+LEARNING = """
+# To use a learning model, name its inputs here, add `behavior = "rl"` under [glm.main], and list
+# its latents (rpe, chosen_value) as modulators. If a trial has several rows, set data.trial too.
+# [behavior.rl]
+# model = "rescorla_wagner"
+# columns = { choice = "choice", outcome = "reward" }"""
+HYPOTHESIS = """
+# The group level tests each contrast's mean over the brain. For a verdict in a region, add:
+# [roi]
+# striatum = {{ spheres = [[9, 9, -8], [-9, 9, -8]], radius = 5 }}
+# atlas_region = {{ image = "atlas.nii.gz", labels = [1] }}   # paths are relative to this file
+#
+# [[hypothesis]]
+# {contrast}
+# roi = "striatum"
+# sign = "positive\""""
+
+
+def from_dataset(survey: Survey) -> str:
+    """Write a plan with the dataset's conditions, and its other columns as suggestions."""
+    runs = survey.choose()
+    events = survey.events
+    conditions = _conditions(events)
+    shared = [
+        key
+        for key, (_, rows) in conditions.items()
+        if rows["participant_id"].nunique() == events["participant_id"].nunique()
+    ]
+    contrasts = {key: quote(key) for key in shared}
+    if len(shared) > 1:
+        first, second = shared[:2]
+        contrasts[_unused(f"{first}_minus_{second}", contrasts)] = (
+            f"{quote(first)} - {quote(second)}"
+        )
+    lines = [
+        comment("A starting plan. Save it as code/latentbold.toml in the dataset, and edit it."),
+        "\n[data]",
+        *_data(survey),
+        LEARNING,
+        "\n[first_level]",
+        *_first_level(runs),
+        "\n[glm.main]",
+        *(line for key, found in conditions.items() for line in _event(key, *found)),
+        "\n[glm.main.contrasts]",
+        comment("Weighted sums of regressors. A modulator's is named <event>_x_<modulator>."),
+        *(pair(key, value) for key, value in contrasts.items()),
+        HYPOTHESIS.format(contrast=pair("contrast", f"main.{next(iter(contrasts), 'name')}")),
+    ]
+    return "\n".join(lines) + "\n"
+
+
+def from_template(survey: Survey, template: Template) -> str:
+    """Fit a template's plan to the dataset, and say what the dataset still lacks."""
+    runs = survey.choose()
+    document: Any = tomlkit.parse(template.text(PLAN))
+    document["data"].pop("task", None)
+    for key, value in survey.data.items():
+        document["data"].update(tomlkit.parse(pair(key, value)))
+    remarks = list(survey.remarks.values())
+    if runs and not _has_motion(runs):
+        document["first_level"]["confounds"] = []
+        remarks.append("Not every run has motion confounds, so none are modelled.")
+    for column, entry in json.loads(template.text("events.json")).items():
+        if not find_column(survey.events, column):
+            remarks.append(f"The events lack the column '{column}': {entry['Description']}")
+    if images := template.simulation.get("stand_ins"):
+        remarks.append(f"Put these images beside the plan (see below): {listing(images)}.")
+    for remark in remarks:
+        log.warning("%s", remark)
+    return "".join(comment(remark) + "\n" for remark in remarks) + tomlkit.dumps(document)
+
+
+def _data(survey: Survey) -> Iterator[str]:
+    for key, value in survey.data.items():
+        if key in survey.remarks:
+            log.warning("data.%s: %s", key, survey.remarks[key])
+            yield comment(survey.remarks[key])
+        yield pair(key, value)
+
+
+def _has_motion(runs: list[Run]) -> bool:
+    return all(run.confounds and set(run.read_confounds()) >= MOTION for run in runs)
+
+
+def _first_level(runs: list[Run]) -> Iterator[str]:
+    if runs and min(open_image(runs[0].bold).shape[:3]) < 4:
+        yield "smoothing_fwhm = 0   # these images are too thin to be volumes of a brain"
+    else:
+        yield "smoothing_fwhm = 6   # mm"
+    if runs and _has_motion(runs):
+        yield 'confounds = ["trans_?", "rot_?"]'
+    else:
+        yield '# confounds = ["trans_?", "rot_?"]   # not every run has these'
+    yield '# The defaults: hrf = "spm", high_pass_seconds = 128, noise_model = "ar1+white"'
+
+
+def _conditions(events: pd.DataFrame) -> dict[str, tuple[dict[str, Any], pd.DataFrame]]:
+    """Name each kind of event, with its `where` and its rows."""
+    if "trial_type" not in events or not 0 < events["trial_type"].nunique() <= MOST_CONDITIONS:
+        return {"trial": ({}, events)}
+    kinds = as_text(events["trial_type"])
+    found: dict[str, tuple[dict[str, Any], pd.DataFrame]] = {}
+    for kind in sorted(kinds.dropna().unique(), key=natural):
+        found[_unused(kind, found)] = {"trial_type": kind}, events[kinds == kind]
+    if kinds.isna().any():
+        found[_unused("untyped", found)] = {"trial_type": "n/a"}, events[kinds.isna()]
+    return {key: entry for key, entry in found.items() if entry[1]["onset"].notna().any()}
+
+
+def _unused(wanted: str, taken: dict[str, Any]) -> str:
+    """Make a name that is fit for a regressor and gives a file label of its own."""
+    wanted = wanted.replace("`", "'")[: limits.NAME_CHARACTERS - 5]
+    labels = {label(other).casefold() for other in [*taken, "constant"]}
+    options = [wanted, *(f"{wanted}_{number}" for number in range(2, len(labels) + 3))]
+    return next(option for option in options if label(option).casefold() not in labels)
+
+
+def _event(key: str, where: dict[str, Any], rows: pd.DataFrame) -> Iterator[str]:
+    if "duration" not in rows:
+        raise InputError("The events have no `duration` column, which BIDS requires. Add it.")
+    each = len(rows) / rows["participant_id"].nunique()
+    yield f"\n[glm.main.events.{name(key)}]   # about {each:.0f} a participant"
+    if untimed := int(rows["onset"].isna().sum()):
+        yield comment(f"{untimed} rows have no onset, and are left out.")
+        where = where | {"onset": {"missing": False}}
+    if where != {"trial_type": key}:
+        yield pair("where", where)
+    if unknown := int(rows["duration"].isna().sum()):
+        yield f"duration = 0   # {unknown} rows have no duration, so all are sticks"
+    numeric = rows.select_dtypes("number")
+    varying = [c for c in numeric if c not in NOT_MODULATORS and numeric[c].nunique() > 1]
+    if varying:
+        yield "# " + pair("modulators", varying) + "   # candidates"
