@@ -40,7 +40,7 @@ class Survey:
         return Dataset(self.root, make_plan({"data": self.data}), self.preprocessed)
 
     def choose(self) -> list[Run]:
-        """Choose the task, sessions and version, exclude whoever lacks images, and list the runs."""
+        """Choose the task, sessions and version, exclude whoever lacks images; list the runs."""
         tasks = self.dataset.tasks
         if "task" not in self.data:
             self.data["task"] = tasks[0]

@@ -20,7 +20,7 @@ from latentbold.stages.group_study import COVARIATES, SAMPLE, TESTS, Study
 FIRST = "first"
 POWER = "power.tsv"
 OPENING = [
-    "A replication plan, drafted from a finished study. Its hypotheses are that study's significant "
+    "A replication plan, drafted from a finished study. Its hypotheses are the significant "
     "ROI effects and clusters. Delete those that you do not mean to test, then freeze the plan "
     "with `latentbold lock`.",
     f"{POWER} gives the sample size that each hypothesis needs for 80% and 90% power. Effects "

@@ -2,15 +2,12 @@
 
 import importlib
 import logging
-import os
 import pickle
 import time
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
-
-os.environ["NIPYPE_NO_ET"] = os.environ["NO_ET"] = "1"  # or Nipype asks a server for its version
 
 from nipype import Node, Workflow
 from nipype.interfaces.base import (
@@ -25,6 +22,7 @@ from latentbold.core.errors import InputError
 from latentbold.stages.analysis import Analysis
 
 log = logging.getLogger("latentbold")
+logging.getLogger("nipype.workflow").setLevel(logging.ERROR)  # it prints five lines a node
 
 
 @dataclass(frozen=True)

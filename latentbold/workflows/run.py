@@ -44,7 +44,6 @@ def run(
 
 def _execute(workflow: Workflow, analysis: Analysis, resources: Resources) -> list[Outcome]:
     """Run a workflow and return its failures."""
-    logging.getLogger("nipype").setLevel(logging.ERROR)
     resources.work.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=resources.work, ignore_cleanup_errors=True) as scratch:
         workflow.base_dir = scratch

@@ -14,6 +14,8 @@ from logging.handlers import QueueHandler
 from multiprocessing.connection import Connection, wait
 from typing import Any
 
+from nipype.pipeline.plugins.base import PluginBase
+
 from latentbold.core.processes import CONTEXT, follow_parent
 from latentbold.workflows.nodes import Node, Outcome
 from latentbold.workflows.progress import Progress
@@ -29,10 +31,11 @@ class _Worker:
     node: Node | None = None
 
 
-class LocalPlugin:
+class LocalPlugin(PluginBase):
     """Keeps the running nodes within the processors and memory given."""
 
     def __init__(self, resources: Resources) -> None:
+        super().__init__()
         self.resources = resources
         self._workers: list[_Worker] = []
 
@@ -122,7 +125,6 @@ def _serve(pipe: Any, level: int) -> None:
     follow_parent()
     log.handlers = [_Forward(pipe)]
     log.setLevel(level)
-    logging.getLogger("nipype").setLevel(logging.ERROR)
     while True:
         try:
             node = pipe.recv()
