@@ -35,7 +35,7 @@ def stream_voxels(image: Any, index: NDArray[np.intp]) -> Iterator[NDArray[Any]]
         for raw in _volumes(Path(name), stored):
             values = raw.take(index)
             yield values * float(stored.slope) + float(stored.inter) if scaled else values
-    except (OSError, EOFError, isal_zlib.error) as error:
+    except (OSError, EOFError, isal_zlib.error) as error:  # type: ignore[misc]
         raise damaged(Path(name), error) from None
 
 

@@ -53,14 +53,14 @@ class Pool:
 
     def add(self, run: int, fit: RunFit, columns: slice, mapper: Mapper) -> None:
         """Take in a run, whose estimates for this pool are ``columns`` of ``fit``."""
-        of = self.pooling.shares[run].of
+        of, labels = self.pooling.shares[run].of, fit.noise.labels
         covariances = fit.covariances[:, columns, columns]
         inner = covariances if self.averaged else np.linalg.inv(covariances)
 
         def some(chunk: slice) -> None:
             weighted = estimates = fit.estimates[chunk, columns].astype(float)
             if not self.averaged:
-                weighted = np.einsum("vij,vj->vi", inner[fit.labels[chunk]], estimates)
+                weighted = np.einsum("vij,vj->vi", inner[labels[chunk]], estimates)
                 weighted *= fit.dispersion[chunk, None] ** self.power
             if self.one_variance:
                 self.squares[chunk] += (weighted * estimates).sum(axis=1)
@@ -68,7 +68,7 @@ class Pool:
             self.total[chunk] += weighted @ of
 
         list(mapper(some, self.chunks))
-        self.terms.append(_Term(of.T @ inner @ of, fit.labels, fit.dispersion, fit.uncertainty))
+        self.terms.append(_Term(of.T @ inner @ of, labels, fit.dispersion, fit.noise.uncertainty))
         self.usable &= fit.usable
         self.dof += fit.dof + (len(of) if self.one_variance else 0)
 
@@ -108,7 +108,8 @@ class Pool:
             effects, spread = solution @ rows.T, inverse @ rows.T
             if self.one_variance:
                 factor = (self.squares[chunk] - (solution * total).sum(axis=1)) / dof
-        found, start = {}, 0
+        found: dict[str, tuple[Floats, Floats]] = {}
+        start = 0
         for name, contrast in self.pooling.contrasts.items():
             own = slice(start, start := start + len(contrast))
             covariance = np.einsum("ij,vjk->vik", rows[own], spread[:, :, own])

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -29,6 +29,7 @@ class _Regression:
 
     def __init__(self, model: Model, n_voxels: int) -> None:
         self.settings = model
+        self.low_passed: list[int] = []
         self.space = Estimability(model.designs, model.task if model.runs == "concatenate" else ())
         self.pools = [Pool(p, model.combine, n_voxels) for p in self.space.plan(model.contrasts)]
 
@@ -42,6 +43,8 @@ class _Regression:
 
     def add(self, run: int, fit: RunFit | None, mapper: Mapper) -> None:
         start = 0
+        if fit and fit.noise.low_passed:
+            self.low_passed.append(run)
         for pool in self.pools:
             if fit and (share := pool.pooling.shares.get(run)):
                 pool.add(run, fit, slice(start, start := start + len(share.of)), mapper)
@@ -60,10 +63,12 @@ class Fit:
     ----------
     contrasts : by GLM, then by contrast.
     evidence : by comparison, then by GLM; each has the one map ``cvlme``.
+    low_passed : by GLM, the runs that seem to be low-pass filtered, which no noise model suits.
     """
 
-    contrasts: dict[Any, dict[str, Estimate]] = field(default_factory=dict)
-    evidence: dict[Any, dict[str, Estimate]] = field(default_factory=dict)
+    contrasts: dict[Any, dict[str, Estimate]]
+    evidence: dict[Any, dict[str, Estimate]]
+    low_passed: dict[Any, list[int]]
 
 
 def fit_glms(
@@ -104,9 +109,11 @@ def fit_glms(
             for job in jobs:
                 job.add(run, found.pop(job), mapper)
         jobs.clear()
+        low_passed = {key: regression.low_passed for key, regression in regressions.items()}
         return Fit(
             {key: regressions.pop(key).estimates(mask, mapper) for key in models},
             {key: comparison.evidence(mask, mapper) for key, comparison in compared.items()},
+            low_passed,
         )
 
 

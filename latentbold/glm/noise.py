@@ -24,6 +24,7 @@ _SAMPLE = 2000
 _PRIOR_VOXELS = 2.0
 _PASSES = 60
 _MOST_CLASSES = 128
+_EMPTY_BAND = 0.25
 
 
 @dataclass(frozen=True)
@@ -35,11 +36,13 @@ class Noise:
     labels : each voxel's class.
     spectra : classes by frequencies; each has a mean of 1 over the frequencies that count.
     uncertainty : variance of the logarithm of an estimated noise power.
+    low_passed : whether the highest frequencies are emptier than any candidate allows.
     """
 
     labels: NDArray[np.uint8]
     spectra: Floats
-    uncertainty: float
+    uncertainty: float = 0.0
+    low_passed: bool = False
 
 
 class _Bands:
@@ -97,6 +100,18 @@ def _prior(likelihood: Singles) -> Singles:
     return prior
 
 
+def _thinned(prior: Singles) -> tuple[NDArray[np.bool_], Singles]:
+    """Save time on the rarest 2% of the prior: every fifth of those candidates stands for five."""
+    order = np.argsort(prior, kind="stable")
+    rare = np.sort(order[np.cumsum(prior[order]) < 0.02])
+    weights = prior.copy()
+    weights[rare] = 0
+    for start in range(0, len(rare), 5):
+        group = rare[start : start + 5]
+        weights[group[len(group) // 2]] = prior[group].sum()
+    return weights > 0, weights[weights > 0]
+
+
 def _classes(shapes: Singles) -> NDArray[np.intp]:
     """Round log spectra to a lattice on their main axes, as fine as the limit on classes allows."""
     centred = shapes - shapes.mean(axis=0)
@@ -113,12 +128,42 @@ def _classes(shapes: Singles) -> NDArray[np.intp]:
         step *= 1.25
 
 
-def _survey(sample: Singles, expected: Floats, dof: Floats, logs: Singles) -> tuple[Singles, float]:
-    """Give the prior, and the posterior variance of log noise power in a typical voxel."""
-    likelihood = _likelihood(sample, expected, dof)
-    prior = _prior(likelihood)
-    posterior = likelihood * prior / (likelihood @ prior)[:, None]
-    return prior, float(np.mean(posterior @ logs**2 - (posterior @ logs) ** 2) + 2 / dof.sum())
+class _Survey:
+    """What a sample of voxels says of the candidates, each multiplied by ``peaks`` band by band."""
+
+    def __init__(self, sample: Singles, bands: _Bands, spectra: Floats, peaks: Floats) -> None:
+        self.peaks = peaks
+        expected = bands.expected(spectra * np.repeat(peaks, np.diff(bands.edges)))
+        level = np.exp(np.log(expected) @ bands.dof / bands.dof.sum())[:, None]
+        self.expected = expected / level
+        self.at_knots = (spectra[:, bands.knots] / level).astype(np.float32)
+        likelihood = _likelihood(sample, self.expected, bands.dof)
+        self.prior = _prior(likelihood)
+        posterior = likelihood * self.prior / (likelihood @ self.prior)[:, None]
+        logs = np.log(self.at_knots)
+        spread = np.mean(posterior @ logs**2 - (posterior @ logs) ** 2)
+        self.uncertainty = float(spread + 2 / bands.dof.sum())
+        whitened = sample / (posterior @ self.expected.astype(np.float32))
+        shares = (whitened / whitened.sum(axis=1, keepdims=True)).mean(axis=0)
+        self.misfit = shares * bands.dof.sum() / bands.dof
+
+
+def _survey(sample: Singles, bands: _Bands, spectra: Floats) -> _Survey:
+    """Learn the prior, making room for peaks that voxels share, such as those of breathing.
+
+    A peak must be more than chance could give a single series, since voxels may be correlated.
+    """
+    survey = _Survey(sample, bands, spectra, np.ones(len(bands.dof)))
+    fast = bands.edges[:-1] > 0.2 * bands.edges[-1]
+    for _ in range(2):
+        peaks = fast & (survey.misfit > 1 + 3 * np.sqrt(2 / bands.dof))
+        if not peaks.any():
+            break
+        excess = np.where(
+            peaks | (survey.peaks > 1), survey.misfit / np.median(survey.misfit[fast]), 1
+        )
+        survey = _Survey(sample, bands, spectra, np.maximum(survey.peaks * excess, 1))
+    return survey
 
 
 def estimate_noise(series: Series, basis: Floats, model: str, mapper: Mapper = map) -> Noise:
@@ -128,18 +173,16 @@ def estimate_noise(series: Series, basis: Floats, model: str, mapper: Mapper = m
     """
     labels = np.zeros(len(series.usable), np.uint8)
     if model == "ols":
-        return Noise(labels, np.ones((1, len(basis))), 0.0)
+        return Noise(labels, np.ones((1, len(basis))))
     bands = _Bands(basis)
-    spectra = candidates(model, len(basis))
-    expected = bands.expected(spectra)
-    level = np.exp(np.log(expected) @ bands.dof / bands.dof.sum())[:, None]
-    expected, at_knots = expected / level, (spectra[:, bands.knots] / level).astype(np.float32)
     voxels = np.flatnonzero(series.usable)
     sample = bands.power(series.coefficients[voxels[:: -(-len(voxels) // _SAMPLE)]])
-    prior, uncertainty = _survey(sample, expected, bands.dof, np.log(at_knots))
+    survey = _survey(sample, bands, candidates(model, len(basis)))
+    kept, prior = _thinned(survey.prior)
+    expected = survey.expected[kept]
     # The root mean square over the posterior errs upwards where the power is least certain, which
     # offsets the heavier tails that this uncertainty gives to t.
-    moments = np.column_stack([prior[:, None] * at_knots**2, prior])
+    moments = np.column_stack([prior[:, None] * survey.at_knots[kept] ** 2, prior])
 
     def shape(start: int) -> Singles:
         power = bands.power(series.coefficients[start : start + _BLOCK])
@@ -151,4 +194,6 @@ def estimate_noise(series: Series, basis: Floats, model: str, mapper: Mapper = m
     means = np.stack([np.bincount(classes, knot) for knot in shapes.T]) / np.bincount(classes)
     frequencies = np.log1p(np.arange(len(basis)))
     found = np.exp([np.interp(frequencies, frequencies[bands.knots], mean) for mean in means.T])
-    return Noise(labels, found / (found @ bands.left / bands.left.sum())[:, None], uncertainty)
+    found *= np.repeat(survey.peaks, np.diff(bands.edges))
+    found /= (found @ bands.left / bands.left.sum())[:, None]
+    return Noise(labels, found, survey.uncertainty, bool(survey.misfit[-1] < _EMPTY_BAND))

@@ -22,11 +22,10 @@ class RunFit:
 
     estimates: Singles
     dispersion: Singles
-    labels: NDArray[np.uint8]
+    noise: Noise
     covariances: Floats
     usable: Flags
     dof: int
-    uncertainty: float
 
 
 def for_each_class(
@@ -65,4 +64,4 @@ def regress(
     usable = series.usable & (dispersion > 0)
     dispersion[~usable] = 1
     dof = basis.shape[0] - basis.shape[1]
-    return RunFit(estimates, dispersion, noise.labels, covariances, usable, dof, noise.uncertainty)
+    return RunFit(estimates, dispersion, noise, covariances, usable, dof)

@@ -113,7 +113,7 @@ class Recording:
         places = np.argwhere(self.mask.T)
         places -= places.min(axis=0)
         shape = tuple(places.max(axis=0) + 1)
-        index = self._blocked(np.ravel_multi_index(tuple(places.T), shape))
+        index = self._blocked(np.asarray(np.ravel_multi_index(tuple(places.T), shape)))
         sigmas = fwhm / np.sqrt(8 * np.log(2)) / self.voxel_mm[::-1]
         along_z, along_y, along_x = map(_gaussian, shape, sigmas)
 

@@ -19,6 +19,8 @@ from latentbold.core.regressor_names import Hrf, modulated, suffixes
 from latentbold.core.syntax import names_in, weights
 from latentbold.plan.base import Many, Name, Section, Where
 
+HIGH_VIF = 5
+
 Share = Annotated[float, Field(ge=0, le=1)]
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 
 from latentbold.core.errors import InputError, combined, for_each
 from latentbold.dataset import Run, Step
+from latentbold.plan.first_level import HIGH_VIF
 from latentbold.stages import exclusions
 from latentbold.stages.analysis import Analysis
 from latentbold.stages.design_absences import refuse_universal
@@ -16,7 +17,6 @@ from latentbold.stages.design_matrices import Design
 from latentbold.stages.design_sources import Sources
 from latentbold.stages.design_variants import Variant, variants
 
-HIGH_VIF = 5
 VIF_COLUMNS = ["participant_id", "run", "glm", "kind", "name", "vif", "efficiency", "culprits"]
 NOT_OF_DESIGNS = {"noise_model", "smoothing_fwhm", "scaling", "combine", "max_vif", "sweep"}
 

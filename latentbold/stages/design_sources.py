@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -38,7 +39,7 @@ class Sources:
         self.participant = participant
         self._headers: dict[int, Header] = {}
         self._confounds: dict[int, pd.DataFrame] = {}
-        self._latents: dict[str, pd.DataFrame] = {}
+        self._latents: dict[tuple[Any, ...], pd.DataFrame] = {}
 
     @cached_property
     def runs(self) -> list[Run]:
@@ -57,7 +58,9 @@ class Sources:
             "files": self.analysis.dataset.event_files(self.participant),
             "columns": list(plan.columns.items()),
             "trial": plan.data.trial,
-            "latents": {fit: self.latents(fit) for fit in fits},
+            "latents": {
+                fit: _behavior().latents_file(self.analysis, self.participant, fit) for fit in fits
+            },
         }
 
     def header(self, run: Run) -> Header:
@@ -106,13 +109,12 @@ class Sources:
 
     def latents(self, fit: str, overrides: Mapping[str, float] | None = None) -> pd.DataFrame:
         """Give a fit's latents, a row for each row of the events."""
-        from latentbold.stages import behavior
-
-        if overrides:
-            return behavior.latents(self.analysis, self.participant, fit, dict(overrides))
-        if fit not in self._latents:
-            self._latents[fit] = behavior.latents(self.analysis, self.participant, fit)
-        return self._latents[fit]
+        key = fit, *(overrides or {}).items()
+        if key not in self._latents:
+            self._latents[key] = _behavior().latents(
+                self.analysis, self.participant, fit, overrides, self.events
+            )
+        return self._latents[key]
 
     def joined(self, latents: Mapping[str, pd.DataFrame], used: Collection[str]) -> pd.DataFrame:
         """Add latents and the columns derived from them; `used` names the columns that are read."""
@@ -150,6 +152,13 @@ class Sources:
                 for needed in names_in(derived[name]):
                     column(table, needed)
         return table
+
+
+def _behavior() -> ModuleType:
+    """Import the behavioural stage, which a plan without fits never needs."""
+    from latentbold.stages import behavior
+
+    return behavior
 
 
 def _with_inputs(names: Collection[str], derived: Mapping[str, str]) -> set[str]:

@@ -44,6 +44,13 @@ def write_maps(
     )
     for variant, step in glms.items():
         writer.contrasts(step, variant, fit.contrasts.pop(variant))
+        for run in [] if variant.parameter else fit.low_passed[variant]:
+            step.note(
+                f"{runs[run].bold.name} has almost no noise at high frequencies. If it was "
+                "low-pass filtered, its t values are too large and its effects may be too small: "
+                "analyse the unfiltered images.",
+                warn=True,
+            )
     for name, step in selections.items():
         writer.evidence(step, name, fit.evidence[name])
         _note_comparison(step, f"{runs[0].participant} (model selection {name})", compared[name])

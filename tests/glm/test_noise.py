@@ -3,7 +3,7 @@
 import nibabel as nib
 import numpy as np
 import pytest
-from scipy.signal import lfilter
+from scipy.signal import butter, lfilter, sosfiltfilt
 
 from latentbold.glm import Model, fit_glms
 from latentbold.regressors import Event, cosine_drift, design_matrix, frame_times, task_regressors
@@ -45,6 +45,24 @@ def test_neighbours_with_unrelated_noise_each_get_their_own():
     data = np.stack([noise(rng, 8000, 250, 0.85, 0.3), noise(rng, 8000, 250, 0, 0)], axis=1)
     z = null_z(nib.Nifti1Image(data[:, :, None], np.eye(4)), [random_design(rng, 250, 1.0, True)])
     np.testing.assert_allclose((z.reshape(-1, 2) > 1.96).mean(axis=0) / 0.05, 1, atol=0.15)
+
+
+def test_a_shared_peak_like_that_of_breathing_does_no_harm():
+    rng = np.random.default_rng(2)
+    breathing = np.sin(2 * np.pi * 0.3 * np.arange(300) + rng.uniform(0, 7, (20_000, 1)))
+    data = noise(rng, 20_000, 300, 0.7, 0.3) + breathing
+    designs = [random_design(rng, 300, 1.0, blocks) for blocks in (0, 1)]
+    z = null_z(nib.Nifti1Image(data[:, None, None], np.eye(4)), designs)
+    np.testing.assert_allclose((z > 1.96).mean(axis=1) / 0.05, 1, atol=0.15)
+
+
+def test_low_pass_filtered_runs_are_recognised():
+    rng = np.random.default_rng(3)
+    data = noise(rng, 200, 200, 0.95, 0)[:, None, None]
+    runs = [data, sosfiltfilt(butter(5, 0.3, output="sos"), data)]
+    model = Model([random_design(rng, 200, 1.0, False)] * 2, {"a": [{"a": 1}]})
+    images = [nib.Nifti1Image(run, np.eye(4)) for run in runs]
+    assert fit_glms(images, np.ones((200, 1, 1), bool), {"m": model}).low_passed == {"m": [1]}
 
 
 @pytest.mark.parametrize("blocks", [False, True])
