@@ -1,0 +1,278 @@
+"""What a model is made of: parameters, inputs, state, latents and one trial's step."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+from latentbold.core.errors import InputError
+
+Record: TypeAlias = Any
+"""A step's argument: its fields are the names that the model declares."""
+
+Step: TypeAlias = Callable[[Record, Record, Record, Record], float]
+
+_RESERVED = {
+    "inputs": {"offered", "forced"},
+    "latents": {"wanted", "p_choice", "missed", "participant_id", "fit", "run", "trial"},
+}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A parameter's range. Use `Rate`, `Positive` or `Real`.
+
+    Attributes
+    ----------
+    low, high
+        Bounds of a maximum-likelihood fit.
+    held
+        If given, the value that the parameter keeps unless it is freed.
+    per, like
+        A numeric input that sets the units. With `per`, the bounds and `held` are divided by that
+        input's spread; with `like`, they are multiplied by its largest size.
+    """
+
+    low: float
+    high: float
+    held: float | None = None
+    per: str | None = None
+    like: str | None = None
+
+
+@dataclass(frozen=True)
+class Rate(Parameter):
+    """A parameter that never leaves its bounds. Its population is normal on the logit scale."""
+
+    low: float = 0.0
+    high: float = 1.0
+
+
+@dataclass(frozen=True)
+class Positive(Parameter):
+    """A parameter above zero. Its population is log-normal, and is not bounded."""
+
+    low: float = 0.0
+    high: float = 50.0
+
+
+@dataclass(frozen=True)
+class Real(Parameter):
+    """A parameter of either sign. Its population is normal, and is not bounded."""
+
+    low: float = -5.0
+    high: float = 5.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Input:
+    """A column that a model reads. Use `Choice`, `Label` or `Number`.
+
+    Attributes
+    ----------
+    optional
+        Whether it may be n/a on an answered trial. The step then sees NaN, or -1 for a label.
+    after
+        The choices and labels that it results from, so that simulated agents get their own.
+    when
+        A label input and one of its levels: it is read on those trials alone.
+    """
+
+    optional: bool = False
+    after: str | tuple[str, ...] = ()
+    when: tuple[str, str] | None = None
+
+    @property
+    def causes(self) -> tuple[str, ...]:
+        """`after`, always as a tuple."""
+        return (self.after,) if isinstance(self.after, str) else tuple(self.after)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Number(Input):
+    """A numeric input.
+
+    Attributes
+    ----------
+    signed
+        Whether it may be negative.
+    default
+        Its value where the table has no such column.
+    """
+
+    signed: bool = True
+    default: float | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Label(Input):
+    """A categorical input, which the step sees as the index of its level.
+
+    Attributes
+    ----------
+    levels
+        Their names, or how many there must be. By default they are found in the data.
+    aliases
+        Other spellings of named levels.
+    unavailable
+        A label input with the same levels, which names the one that this input cannot take.
+    """
+
+    levels: tuple[str, ...] | int | None = None
+    aliases: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    unavailable: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Choice(Label):
+    """A choice that the model predicts. Where it is n/a, the trial was missed."""
+
+
+@dataclass(frozen=True)
+class State:
+    """Something that a learner remembers.
+
+    Attributes
+    ----------
+    initial
+        A number, or the name of a parameter.
+    size
+        The length of an array, or ``"options"`` for one element an option. By default, one number.
+    kept
+        Whether it survives a reset.
+    """
+
+    initial: float | str = 0.0
+    size: int | Literal["options"] | None = None
+    kept: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Model:
+    """A model of choice. The `model` decorator makes one."""
+
+    name: str
+    step: Step
+    parameters: Mapping[str, Parameter]
+    inputs: Mapping[str, Input]
+    state: Mapping[str, State]
+    latents: tuple[str, ...]
+    description: str
+    reset: str | None = None
+    every_trial: bool = False
+    reference: str | None = None
+
+    @property
+    def choices(self) -> list[str]:
+        """The inputs that the model predicts."""
+        return [role for role, kind in self.inputs.items() if isinstance(kind, Choice)]
+
+    @property
+    def roles(self) -> list[str]:
+        """Every input that a column can supply, the optional `offered` and `forced` included."""
+        choice = self.inputs["choice"]
+        open_ended = isinstance(choice, Choice) and choice.levels is None
+        return [*self.inputs, *(("offered", "forced") if open_ended else ())]
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """Its latents, and `p_choice`: the probability that it gave to the choice made."""
+        return (*self.latents, "p_choice")
+
+    @property
+    def origin(self) -> str:
+        """Where the step is written, for messages."""
+        return f"{self.step.__code__.co_filename}, line {self.step.__code__.co_firstlineno}"
+
+
+def model(
+    *,
+    parameters: Mapping[str, Parameter],
+    inputs: Mapping[str, Input],
+    state: Mapping[str, State] | None = None,
+    latents: Sequence[str] = (),
+    reset: str | None = None,
+    every_trial: bool = False,
+    reference: str | None = None,
+) -> Callable[[Step], Model]:
+    """Make a model of a function ``step(p, trial, state, out)``.
+
+    The step reads the parameters from `p` and the inputs from `trial`, updates `state`, writes
+    latents to `out`, and returns the probability of the choice that was made.
+
+    Parameters
+    ----------
+    parameters, inputs, state, latents
+        The fields of the step's four arguments. One input must be ``"choice": Choice()``.
+    reset
+        A column, usually ``"run"``, at whose changes the state starts afresh. By default, never.
+    every_trial
+        Whether the step also runs on trials without a choice, where ``trial.choice`` is -1.
+    reference
+        A citation, for the methods text.
+    """
+
+    def define(step: Step) -> Model:
+        summary = (inspect.getdoc(step) or step.__name__).split("\n\n")[0].replace("\n", " ")
+        made = Model(
+            step.__name__,
+            step,
+            dict(parameters),
+            dict(inputs),
+            dict(state or {}),
+            (latents,) if isinstance(latents, str) else tuple(latents),
+            summary,
+            reset,
+            every_trial,
+            reference,
+        )
+        if fault := _fault_of_kind(made) or _fault_of_reference(made):
+            raise InputError(f"{made.origin}: in the model {made.name}, {fault}.")
+        return made
+
+    return define
+
+
+def _fault_of_kind(made: Model) -> str | None:
+    if made.step.__code__.co_argcount != 4:
+        return "the step must take four arguments: p, trial, state and out"
+    parts: list[tuple[str, Mapping[str, object], tuple[type, ...]]] = [
+        ("parameters", made.parameters, (Rate, Positive, Real)),
+        ("inputs", made.inputs, (Choice, Label, Number)),
+        ("state", made.state, (State,)),
+        ("latents", dict.fromkeys(made.latents, ""), (str,)),
+    ]
+    for part, members, kinds in parts:
+        for name, member in members.items():
+            if not name.isidentifier() or name[0] == "_" or name in _RESERVED.get(part, ()):
+                return f"{name!r} cannot name one of the {part}: choose another name"
+            if not isinstance(member, kinds):
+                wanted = " or ".join(f"{kind.__name__}(...)" for kind in kinds)
+                return f"{name!r} in {part} must be {wanted}"
+    if not isinstance(made.inputs.get("choice"), Choice):
+        return 'the inputs must include "choice": Choice()'
+    if len(set(made.latents)) < len(made.latents):
+        return "a latent is listed twice"
+    return None if made.parameters else "there must be at least one parameter"
+
+
+def _fault_of_reference(made: Model) -> str | None:
+    numbers = {role for role, kind in made.inputs.items() if isinstance(kind, Number)}
+    for name, parameter in made.parameters.items():
+        if not -math.inf < parameter.low < parameter.high < math.inf:
+            return f"{name} needs finite bounds, with low under high"
+        if strays := {parameter.per, parameter.like} - numbers - {None}:
+            return f"{name} takes its units from {strays.pop()!r}, which is not a Number input"
+    for name, memory in made.state.items():
+        if isinstance(memory.initial, str) and memory.initial not in made.parameters:
+            return f"{name} starts at {memory.initial!r}, which is not a parameter"
+    earlier: set[str] = set()
+    for role, kind in made.inputs.items():
+        named = {*kind.causes, *(kind.when or ())[:1], getattr(kind, "unavailable", None)}
+        if strays := named - (earlier - numbers) - {None}:
+            return f"{role} depends on {strays.pop()!r}, which must be a Choice or Label before it"
+        earlier.add(role)
+    return None

@@ -1,0 +1,1 @@
+"""The built-in models. Every `Model` in a module of this package is found by its name."""

@@ -1,0 +1,211 @@
+"""A fitted model, and the one call that makes it from a table."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from latentbold.behavior.comparison import compare_scores
+from latentbold.behavior.definition import Model, Rate
+from latentbold.behavior.fitting import Estimates, Method, estimate, used_parameters
+from latentbold.behavior.registry import find_model
+from latentbold.behavior.sample import Sample
+from latentbold.behavior.settings import Settings
+from latentbold.behavior.trials import Trials
+from latentbold.core.errors import InputError, for_each
+from latentbold.core.tables import as_text, column, find_column, place, spell
+
+
+@dataclass(frozen=True)
+class Fit:
+    """A model fitted to some participants. `fit` makes one."""
+
+    sample: Sample
+    method: Method
+    groups: Mapping[str, str] | None
+    seed: int
+    estimates: Estimates
+
+    @property
+    def name(self) -> str:
+        """What tables call this fit."""
+        return self.sample.settings.name
+
+    @cached_property
+    def parameters(self) -> pd.DataFrame:
+        """One row a participant and one column a parameter, the held ones included."""
+        index = pd.Index(self.sample.participants, name="participant_id")
+        free = pd.DataFrame(self.estimates.values, index, list(self.sample.space.free))
+        return free.assign(**self.sample.space.held)
+
+    @property
+    def population(self) -> pd.DataFrame:
+        """The priors of a hierarchical fit."""
+        return self.estimates.population
+
+    @cached_property
+    def bounds_met(self) -> pd.DataFrame:
+        """For each participant and free parameter, "lower bound", "upper bound" or nothing."""
+        space, hierarchical = self.sample.space, self.method == "hierarchical"
+        low, high = space.bounds().T
+        share = (self.estimates.values - low) / (high - low)
+        if hierarchical:  # only rates are bounded, and then only in the limit
+            kinds = [self.sample.model.parameters[name] for name in space.free.values()]
+            share[:, [not isinstance(kind, Rate) for kind in kinds]] = 0.5
+        margin = 1e-3 if hierarchical else 1e-5
+        words = np.select([share < margin, share > 1 - margin], ["lower bound", "upper bound"], "")
+        return pd.DataFrame(words, self.parameters.index, list(space.free))
+
+    @cached_property
+    def scores(self) -> pd.DataFrame:
+        """One row a participant: how well the model fits, and what to beware of.
+
+        Penalties for parameters that participants share are divided equally among them, so that
+        `aic`, `bic` and `ibic` sum to the study's.
+        """
+        sample, nll = self.sample, self.estimates.nll
+        facts = [self._facts(name) for name in sample.participants]
+        counts, guessing, only, digests = map(np.array, zip(*facts, strict=True))
+        k = used_parameters(sample).sum(axis=1)
+        charged, log_n, log_all = k, np.log(counts), np.log(counts.sum())
+        if self.method == "pooled":
+            charged, log_n = np.full(len(k), len(sample.space.free) / len(k)), log_all
+        hyperparameters = 2 * len(self.population) / len(k)
+        beats_chance = 2 * (guessing - nll) > special.chdtri(np.maximum(k, 1), 0.05)
+        at_bound = [
+            ", ".join(self.bounds_met.columns[row]) for row in self.bounds_met.to_numpy() != ""
+        ]
+        return pd.DataFrame(
+            {
+                "nll": nll,
+                "n_choices": counts,
+                "n_missed": [int(one.missed.sum()) for one in sample.trials.values()],
+                "aic": 2 * nll + 2 * charged,
+                "bic": 2 * nll + charged * log_n,
+                "ibic": -2 * self.estimates.log_marginal + hyperparameters * log_all,
+                "log_marginal": self.estimates.log_marginal,
+                "pseudo_r2": 1 - nll / guessing,
+                "converged": self.estimates.converged,
+                "at_chance": ~beats_chance,
+                "at_bound": at_bound,
+                "only_option": only,
+                "method": self.method,
+                "choices_id": digests,
+            },
+            self.parameters.index,
+        )
+
+    def values(self, participant: str) -> dict[str, float]:
+        """Return one participant's free parameters."""
+        row = self.estimates.values[self.sample.position[participant]]
+        return dict(zip(self.sample.space.free, row.tolist(), strict=True))
+
+    def latents(self, **overrides: float) -> pd.DataFrame:
+        """Return one row a participant and trial, optionally with other parameter values."""
+        tables = {
+            name: self.sample.latents(name, self.values(name), overrides).set_axis(
+                pd.MultiIndex.from_arrays([one.labels("run"), one.labels("trial")])
+            )
+            for name, one in self.sample.trials.items()
+        }
+        return pd.concat(tables, names=["participant_id", "run", "trial"]).reset_index()
+
+    def refit(self, sample: Sample, threads: int = 1) -> "Fit":
+        """Fit other trials in the same way."""
+        return fit_sample(sample, self.method, self.groups, self.seed, threads)
+
+    def _facts(self, participant: str) -> tuple[int, float, str, str]:
+        """Count the choices; find the NLL of guessing, any sole option, and which were scored."""
+        sample, trials = self.sample, self.sample.trials[participant]
+        scored = sample.of(participant)["_choices"] > 0
+        records = sample.of(participant)[scored]
+        guessing = np.log(records["offered"].sum(axis=1)).sum() + sum(
+            (records[role] >= 0).sum() * np.log(len(sample.coding.levels[role]))
+            for role in sample.model.choices[1:]
+        )
+        chosen = set(trials.values["choice"][scored].tolist())
+        which = [list(map(spell, trials.labels(key)[scored].tolist())) for key in ("run", "trial")]
+        digest = hashlib.sha256(repr(which).encode() + records["_choices"].tobytes()).hexdigest()
+        only = chosen.pop() if len(chosen) == 1 else ""
+        return int(records["_choices"].sum()), guessing, only, f"c{digest[:8]}"
+
+
+def fit_sample(
+    sample: Sample, method: Method, groups: Mapping[str, str] | None, seed: int, threads: int
+) -> Fit:
+    """Fit trials that are already encoded."""
+    return Fit(sample, method, groups, seed, estimate(sample, method, groups, seed, threads))
+
+
+def by_participant(trials: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """Split a table by `participant_id`. Without that column, it is one participant's."""
+    if find_column(trials, "participant_id") is None:
+        return {"1": trials}
+    labels = as_text(column(trials, "participant_id"))
+    if labels.isna().any():
+        raise InputError(f"{place(trials, labels.isna().idxmax())}: no participant_id. Fill it in.")
+    return {str(name): rows for name, rows in trials.groupby(labels.to_numpy())}
+
+
+def fit(
+    trials: pd.DataFrame,
+    model: str | Model,
+    method: Method = "hierarchical",
+    *,
+    prior_by: str | None = None,
+    seed: int = 0,
+    threads: int = 1,
+    **settings: Any,
+) -> Fit:
+    """Fit a model to a table of trials.
+
+    Parameters
+    ----------
+    trials
+        The model's inputs, with `participant_id` and optionally `session`, `run` and `trial`,
+        which give the order. Rows that share a trial number are screens of one trial.
+    model
+        A built-in model's name, ``"my_models.py:name"``, or a `Model`.
+    method
+        "hierarchical" (EM with an empirical prior), "individual" or "pooled".
+    prior_by
+        A column with one value a participant: each of its levels gets its own prior.
+    **settings
+        `name`, and the plan's keys `where`, `columns`, `missing`, `recode`, `options`, `reset`,
+        `set`, `free` and `split`.
+    """
+    found = find_model(model)
+    how = Settings(found, **{"name": found.name, **settings})
+    tables = by_participant(trials)
+    read = for_each(lambda events: Trials(events, how), tables.values())
+    groups = None
+    if prior_by not in (None, "none"):
+        levels = {
+            name: set(as_text(column(t, str(prior_by))).dropna()) for name, t in tables.items()
+        }
+        groups = {name: seen.pop() for name, seen in levels.items() if len(seen) == 1}
+    sample = Sample(dict(zip(tables, read, strict=True)), how)
+    sample.verify()
+    return fit_sample(sample, method, groups, seed, threads)
+
+
+def named(fits: Sequence[Fit]) -> dict[str, Fit]:
+    """Key fits by their names, which must differ."""
+    found = {one.name: one for one in fits}
+    if len(found) < len(fits):
+        raise InputError('Two of these fits have one name. Fit them with name="...".')
+    return found
+
+
+def compare(*fits: Fit) -> pd.DataFrame:
+    """Tabulate NLL, AIC, BIC and iBIC, and select among models as random effects.
+
+    Only fits of one `set`, which share a method and score the same choices, are ranked against
+    each other. `delta` is the iBIC, or failing that the BIC, above the best of the set.
+    """
+    return compare_scores({name: one.scores for name, one in named(fits).items()})

@@ -1,0 +1,34 @@
+"""Choice rules for steps to call. Like any plain function, they are compiled with the step."""
+
+import math
+
+from latentbold.behavior.definition import Record
+
+
+def logistic(x: float) -> float:
+    """Return 1 / (1 + exp(-x))."""
+    return 1.0 / (1.0 + math.exp(min(-x, 700.0)))
+
+
+def softmax(values: Record, beta: float, trial: Record) -> float:
+    """Return the probability of ``trial.choice`` among the options on offer.
+
+    Parameters
+    ----------
+    values
+        One value for each option.
+    beta
+        The inverse temperature.
+    trial
+        The step's own `trial` argument.
+    """
+    total = 1.0
+    for option in range(len(trial.offered)):
+        if trial.offered[option] and option != trial.choice:
+            total += math.exp(min(beta * (values[option] - values[trial.choice]), 700.0))
+    return 1.0 / total
+
+
+def binary(advantage: float, choice: int) -> float:
+    """Return the probability of `choice`, 0 or 1, given the log odds of option 1."""
+    return logistic(advantage if choice == 1 else -advantage)

@@ -1,0 +1,106 @@
+"""The parameters of one fit: which are free, held or split, and in what units."""
+
+import itertools
+import math
+from collections.abc import Mapping
+
+import numpy as np
+
+from latentbold.behavior.coding import Coding
+from latentbold.behavior.definition import Positive, Rate
+from latentbold.behavior.kernels import LINEAR, LOG, LOGIT, SINE, natural
+from latentbold.behavior.settings import Settings
+from latentbold.core.errors import InputError
+
+
+class Space:
+    """Maps named parameter values, or the optimiser's vector, to the table that a step reads.
+
+    The table has one row for each cell, a combination of the levels of the splitting columns.
+
+    Attributes
+    ----------
+    free
+        The model parameter behind each free one. A split gives ``alpha_<level>``.
+    held
+        The value of each held parameter.
+    """
+
+    def __init__(self, settings: Settings, coding: Coding) -> None:
+        self._declared = settings.model.parameters
+        self._units = {
+            name: coding.size.get(kind.like or "", 1.0) / coding.spread.get(kind.per or "", 1.0)
+            for name, kind in self._declared.items()
+        }
+        self.held = {
+            name: settings.set.get(name, (kind.held or 0.0) * self._units[name])
+            for name, kind in self._declared.items()
+            if name in settings.set
+            or not (kind.held is None or name in settings.free or name in settings.split)
+        }
+        cells = [
+            dict(zip(coding.splits, levels, strict=True))
+            for levels in itertools.product(*coding.splits.values())
+        ]
+        self._slots = [
+            (f"{name}_{cell[name]}" if name in cell else name, name)
+            for cell in cells
+            for name in self._declared
+        ]
+        self.free = {
+            full: name
+            for name in self._declared
+            for full, base in self._slots
+            if base == name and name not in self.held
+        }
+        if len(self.free) + len(self.held) < len(set(self._slots)):
+            raise InputError(f"{settings.label}: split gives two parameters the same name.")
+        order = {full: position for position, full in enumerate(self.free)}
+        self.index = np.array([order.get(full, -1) for full, _ in self._slots])
+
+    def table(self, values: Mapping[str, float]) -> np.ndarray:
+        """Lay values out by cell. A split parameter's plain name sets all of its levels."""
+        given = {**self.held, **values}
+        return np.array([given.get(name, given.get(full, math.nan)) for full, name in self._slots])
+
+    def bounds(self) -> np.ndarray:
+        """Return each free parameter's bounds, in the data's units."""
+        rows = [
+            np.multiply((self._declared[name].low, self._declared[name].high), self._units[name])
+            for name in self.free.values()
+        ]
+        return np.reshape(rows, (-1, 2))
+
+    def scales(self, *, bounded: bool) -> np.ndarray:
+        """Return each free parameter's transform, offset and factor, as `natural` takes them."""
+        rows = []
+        for name, (low, high) in zip(self.free.values(), self.bounds(), strict=True):
+            kind = self._declared[name]
+            if bounded or isinstance(kind, Rate):
+                rows.append((SINE if bounded else LOGIT, low, high - low))
+            elif isinstance(kind, Positive):
+                rows.append((LOG, low, self._units[name]))
+            else:
+                rows.append((LINEAR, (low + high) / 2, self._units[name]))
+        return np.array(rows, dtype=float).reshape(-1, 3)
+
+    def to_natural(self, points: np.ndarray, *, bounded: bool) -> np.ndarray:
+        """Take rows of the optimiser's coordinates to parameter values."""
+        scales = self.scales(bounded=bounded).tolist()
+        rows = [[natural(x, *s) for x, s in zip(row, scales, strict=True)] for row in points]
+        return np.reshape(rows, points.shape)
+
+    def candidates(self, count: int) -> np.ndarray:
+        """Spread points over the bounded space, more densely where positive parameters are small.
+
+        They are the same in every fit, so a maximum-likelihood estimate needs no seed.
+        """
+        rng = np.random.default_rng(0)
+        strata = np.tile((np.arange(count)[:, None] + 0.5) / count, len(self.free))
+        powers = [2 if isinstance(self._declared[n], Positive) else 1 for n in self.free.values()]
+        return rng.permuted(strata, axis=0) ** np.array(powers) * math.pi / 2
+
+    def used(self, cells: np.ndarray) -> np.ndarray:
+        """Tell which free parameters apply in any of `cells`."""
+        by_cell = self.index.reshape(-1, len(self._declared))
+        return np.isin(np.arange(len(self.free)), by_cell[np.unique(cells)])

@@ -1,0 +1,1 @@
+"""A small bandit study, which the demo simulates."""

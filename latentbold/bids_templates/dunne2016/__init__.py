@@ -1,0 +1,1 @@
+"""Dunne, D'Souza & O'Doherty (2016): experiential and observational reward learning."""

@@ -1,0 +1,102 @@
+"""A study's trials as the behavioural stages see them, each read at most once."""
+
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from latentbold.behavior.coding import Coding
+from latentbold.behavior.registry import find_model
+from latentbold.behavior.settings import Settings
+from latentbold.behavior.source import fingerprint
+from latentbold.behavior.trials import Trials
+from latentbold.core.errors import InputError, for_each, listing
+from latentbold.core.tables import as_text, column
+from latentbold.plan.base import words
+from latentbold.stages.analysis import Analysis
+from latentbold.stages.behavior_store import stored_name
+
+_READING = {"where", "columns", "missing", "recode", "options", "reset", "split"}
+
+
+class Study:
+    """Reads events, and says what a fit depends on without reading them."""
+
+    def __init__(self, analysis: Analysis) -> None:
+        self.analysis, self.plan, self.results = analysis, analysis.plan, analysis.results
+        self.events = cache(analysis.behavior.events)
+        self.settings = cache(self._settings)
+        self.content = cache(self._content)
+        self._hash = cache(self.results.hashes)
+        self._trials = cache(lambda fit, name: Trials(self.events(name), self.settings(fit)))
+
+    @cached_property
+    def everyone(self) -> list[str]:
+        """All whom the plan includes."""
+        return self.analysis.behavior.participants
+
+    def trials(self, fit: str, participants: list[str]) -> dict[str, Trials]:
+        """Read a fit's inputs, and report every participant's problem at once."""
+        read = for_each(lambda name: self._trials(fit, name), participants)
+        return dict(zip(participants, read, strict=True))
+
+    def reading(self, keys: Any) -> list[Any]:
+        """Return plan keys with all else that decides how events are read for them."""
+        used, derived = words(keys), {}
+        for name, expression in reversed(self.plan.columns.items()):
+            if name.casefold() in used:
+                derived[name], used = expression, used | words(expression)
+        return [keys, derived, self.plan.data.trial]
+
+    def recipe(self, fit: str, *, whole: bool = True) -> list[Any]:
+        """Describe a fit apart from its data: all of it, or only how it reads the trials."""
+        model = self.settings(fit).model
+        keys = self.plan.behavior[fit].model_dump(
+            include=None if whole else _READING, exclude={"file"}
+        )
+        return [fingerprint(model), self.reading([keys, model.roles])]
+
+    def coding(self, fit: str) -> Coding:
+        """Return what the last survey of a fit's trials found."""
+        record = self.results.record(f"behavior survey {fit}")
+        if record is None:
+            raise RuntimeError(f"The fit '{fit}' has not been run")
+        return Coding(**record.facts)
+
+    def files(self, fit: str, participants: list[str]) -> dict[str, Path]:
+        """Return the files that hold these participants' fits."""
+        return {
+            who: self.results.root / stored_name(self.analysis, who, fit) for who in participants
+        }
+
+    def population(self, fit: str) -> list[dict[str, Any]]:
+        """Return the rows of a hierarchical fit's priors."""
+        hierarchical = self.plan.behavior[fit].method == "hierarchical"
+        record = self.results.record(f"behavior fit {fit}")
+        return record.facts["population"] if record and hierarchical else []
+
+    def groups(self, fit: str) -> dict[str, str] | None:
+        """Give each participant the level of `prior_by`, where it applies."""
+        section = self.plan.behavior[fit]
+        if section.method != "hierarchical" or section.prior_by in (None, "none"):
+            return None
+        table: pd.DataFrame = self.analysis.behavior.participant_table
+        cells = as_text(column(table, str(section.prior_by)))
+        levels = dict(zip(table["participant_id"], cells, strict=True))
+        if absent := [name for name in self.everyone if pd.isna(levels.get(name))]:
+            raise InputError(
+                f"behavior.{fit}.prior_by: the participants table gives no '{section.prior_by}' "
+                f"for {listing(absent)}. Fill it in, or add them to data.exclude."
+            )
+        return {name: levels[name] for name in self.everyone}
+
+    def _settings(self, fit: str) -> Settings:
+        section = self.plan.behavior[fit]
+        keys = section.model_dump(include=_READING | {"set", "free"})
+        return Settings(find_model(section.address), name=fit, **keys)
+
+    def _content(self, participant: str) -> list[Any]:
+        """Identify a participant's events. A file's name counts, since it numbers the run."""
+        files = self.analysis.behavior.event_files(participant)
+        return [participant, [(path.name, self._hash(path)) for path in files]]
