@@ -1,10 +1,11 @@
 """Designs across participants: a named matrix, and the effect to test in it."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from latentbold.core.errors import InputError, listing, unknown
 
@@ -87,7 +88,7 @@ def group_design(
     covariates: pd.DataFrame,
     effect: str = INTERCEPT,
     uncentered: Collection[str] = (),
-    blocks: Sequence[str] | None = None,
+    blocks: ArrayLike | None = None,
 ) -> GroupDesign:
     """An intercept and covariates, coded so that the intercept is the mean.
 

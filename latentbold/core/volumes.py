@@ -59,3 +59,8 @@ def require_same_grid(grids: dict[str, Grid]) -> Grid:
 def is_region_list(shape: tuple[int, ...]) -> bool:
     """Whether an image is one row of voxels: a list of regions, which are not neighbours."""
     return sum(length > 1 for length in shape) < 2
+
+
+def is_mni(space: str | None) -> bool:
+    """Whether MNI coordinates apply. Images that name no space are taken to be in MNI."""
+    return space is None or space.upper().startswith(("MNI", "IXI549", "ICBM"))

@@ -1,4 +1,4 @@
-"""Where several effects coincide: the minimum statistic (Friston et al., 2005; Nichols et al., 2005)."""
+"""Where several effects coincide: the minimum statistic (Nichols et al., 2005)."""
 
 from collections.abc import Sequence
 from typing import Literal
@@ -66,6 +66,6 @@ def residual_correlation(
 
 
 def overlap(first: np.ndarray, second: np.ndarray) -> tuple[int, float]:
-    """The voxels that two boolean maps share, and their Dice coefficient (NaN if both are empty)."""
+    """The voxels that two boolean maps share, and their Dice coefficient (NaN if empty)."""
     shared, total = int((first & second).sum()), int(first.sum() + second.sum())
     return shared, 2 * shared / total if total else np.nan

@@ -77,10 +77,8 @@ def region_test(
     try:
         design = one_sample(n) if design is None else design.rows(present)
     except InputError:
-        return RegionTest(
-            n,
-            reason=f"{'too few participants have' if n else 'no participant has'} data in the region",
-        )
+        who = "too few participants have" if n else "no participant has"
+        return RegionTest(n, reason=f"{who} data in the region")
     fit = linear_model.fit(values[present, None], design)
     mean, error, t = float(fit.effect[0]), float(fit.error[0]), float(fit.statistic[0])
     if np.isnan(t):
@@ -108,7 +106,7 @@ def region_test(
 
 
 def holm(p: ArrayLike) -> np.ndarray:
-    """Holm's adjusted p values. A test that could not be made (NaN) stays NaN and is not counted."""
+    """Holm's adjusted p values. NaN, a test that could not be made, is not counted."""
     p = np.asarray(p, float)
     order = np.argsort(p)[: np.isfinite(p).sum()]
     adjusted = np.full(len(p), np.nan)

@@ -1,12 +1,9 @@
-import nibabel as nib
 import numpy as np
 import pytest
+from group.maps_study import AFFINE, SHAPE
 from scipy import ndimage
 
 from latentbold.group import Maps
-
-SHAPE = (14, 15, 13)
-AFFINE = nib.affines.from_matvec(3 * np.eye(3), [-21, -21, -18])
 
 
 @pytest.fixture
