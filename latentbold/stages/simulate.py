@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import tomlkit
 
 from latentbold import __version__
 from latentbold.bids_templates import bold
@@ -28,6 +29,7 @@ PREPROCESSED = "derivatives/simulated"
 TRUTH = "derivatives/truth"
 BETWEEN_PARTICIPANTS = 0.25
 FULL_SIZE_MM = 2.5
+FEWEST_FOR_HIERARCHICAL = 5
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,15 @@ def _events(template: Template, study: Study) -> dict[str, pd.DataFrame]:
     return events
 
 
+def _plan(template: Template, participants: int) -> str:
+    """Return the template's plan, without hierarchical fits if there are too few for them."""
+    document: Any = tomlkit.parse(template.text(PLAN))
+    for fit in document["behavior"].values():
+        if participants < FEWEST_FOR_HIERARCHICAL and "method" not in fit:
+            fit["method"] = "individual"
+    return tomlkit.dumps(document)
+
+
 def _rng(study: Study, *keys: int) -> np.random.Generator:
     return np.random.default_rng([study.seed, *keys])
 
@@ -120,7 +131,7 @@ class _Writer:
         self._write("participants.tsv", table_bytes(pd.DataFrame(people)))
         self._write(f"{self.task}_bold.json", json.dumps(sidecar, indent=2))
         self._write(f"{self.task}_events.json", self.template.text("events.json"))
-        self._write(f"code/{PLAN}", self.template.text(PLAN))
+        self._write(f"code/{PLAN}", _plan(self.template, len(participants)))
         for folder, name in ((PREPROCESSED, "Simulated BOLD"), (TRUTH, "Planted effects")):
             self._write(f"{folder}/dataset_description.json", _description(name, "derivative"))
         for name, regions in self.settings.get("stand_ins", {}).items():
