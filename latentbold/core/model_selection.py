@@ -84,7 +84,7 @@ def _iterate(likelihood: np.ndarray, prior: float) -> tuple[np.ndarray, np.ndarr
     """Variational updates; returns the counts and the model weights that gave them."""
     alpha = np.full(likelihood.shape[1:], float(prior))
     weight = np.empty_like(alpha)
-    voxels = np.arange(alpha.shape[1])
+    voxels = np.arange(likelihood.shape[2])
     moving = np.ones(len(voxels), bool)
     while moving.any():
         if moving.mean() < 0.7:

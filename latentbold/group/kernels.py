@@ -7,10 +7,8 @@ neighbours lie at fixed `offsets`.
 import numpy as np
 from numba import njit
 
-_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy"}
 
-
-@njit(fastmath=True, **_OPTIONS)
+@njit(fastmath=True, cache=True, nogil=True, error_model="numpy")
 def heights(projections: np.ndarray, rank: int, dof: float, maps: np.ndarray, start: int) -> None:
     """Write t, or the root of F, into `maps[:, start:]` from projections of unit-length data."""
     regressors, count, width = projections.shape
@@ -32,7 +30,7 @@ def heights(projections: np.ndarray, rank: int, dof: float, maps: np.ndarray, st
             out[v] *= np.sqrt(factor / max(left[v], floor))
 
 
-@njit(**_OPTIONS)
+@njit(cache=True, nogil=True, error_model="numpy")
 def largest_cluster(
     maps: np.ndarray,
     threshold: float,
@@ -76,7 +74,7 @@ def largest_cluster(
         largest[row] = best
 
 
-@njit(**_OPTIONS)
+@njit(cache=True, nogil=True, error_model="numpy")
 def enhance(
     height: np.ndarray, position: np.ndarray, offsets: np.ndarray, grid: np.ndarray
 ) -> np.ndarray:

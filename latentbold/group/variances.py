@@ -65,15 +65,17 @@ def group_variances(values: np.ndarray, design: GroupDesign, groups: np.ndarray)
 
 
 def is_understated(fit: linear_model.LinearFit) -> bool:
-    """Whether assuming equal variances makes the effect look clearly more precise than it is.
+    """Whether assuming equal variances makes a group difference look clearly too precise.
 
-    That happens when those who weigh most are the noisiest: a small, variable group beside a large,
-    steady one. It takes many voxels to tell.
+    That happens when a small, variable group stands beside a large, steady one. It takes many
+    voxels to tell.
     """
-    if fit.weighted or fit.residuals.shape[1] < 500:
+    design = fit.design
+    compares_groups = design.matrix.loc[:, design.contrast.any(axis=0)].nunique().max() <= 3
+    if fit.weighted or design.tests_mean or not compares_groups or fit.residuals.shape[1] < 500:
         return False
     basis = fit.basis[..., 0]
     freedom = (1 - (basis**2).sum(axis=0)).clip(1e-6)
     share = (fit.residuals**2 / dot(fit.residuals, fit.residuals)).mean(axis=1)
-    weight = (basis[: len(fit.design.contrast)] ** 2).mean(axis=0)
-    return bool(weight @ (share / freedom) * fit.design.dof > 1.15)
+    weight = (basis[: len(design.contrast)] ** 2).mean(axis=0)
+    return bool(weight @ (share / freedom) * design.dof > 1.15)

@@ -1,6 +1,7 @@
 """The group stage: check first, then each voxel-wise test, then all that builds on them."""
 
 import os
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -43,7 +44,7 @@ def check(analysis: Analysis, participants: list[str]) -> None:
         return
     check_contrasts(plan, this.contrasts)
     this.require_one_grid()
-    checks = [
+    checks: list[Callable[[], object]] = [
         *(partial(saved_region, this, name) for name in plan.roi),
         *(partial(_check_test, this, name, subject) for name, subject in units(this)),
         *(partial(conjunction.check, this, name) for name in plan.conjunction),

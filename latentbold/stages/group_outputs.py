@@ -44,9 +44,8 @@ def load(parts: list[pd.DataFrame], with_variances: bool, threads: int) -> group
 def compute(this: ThisStudy, model: Model, data: group.Maps, threads: int) -> group.GroupResult:
     """Run a test on its loaded maps."""
     keys = model.test.model_dump(include={field.name for field in fields(group.Settings)})
-    settings = group.Settings(
-        **keys | {"seed": this.plan.seed, "correction": _correction(model, data)}
-    )
+    keys.update(seed=this.plan.seed, correction=_correction(model, data))
+    settings = group.Settings(**keys)
     image, radius = search_region(this, model)
     return group.infer(
         data,
@@ -69,7 +68,7 @@ def write_test(
     if "pcorr" in result.values:
         del result.values["p"]
     facts = write_result(this, result, start, step, correction, model.test.atlas)
-    facts["design"] = f"{start}_design.tsv"
+    facts["design"] = f"{start}_matrix.tsv"
     step.table(
         facts["design"],
         model.design.matrix.reset_index(names="participant_id", allow_duplicates=True),
@@ -146,9 +145,9 @@ def _notes(model: Model, data: group.Maps, result: group.GroupResult) -> list[st
             f"group.{model.name}: {len(model.covariates)} participants are too few for a "
             f"permutation test to be sure of reaching p = {test.level:g}, whatever the data."
         )
-    if details["understated"] and not model.design.tests_mean:
+    if details["understated"]:
         remedy = "The corrected p values allow for that, by flipping signs in place of permuting."
         if "rearranged" not in details:
             remedy = "Its p values are too small: use `variance_by`, or a permutation correction."
-        notes.append(f"{title}: the participants who weigh most are also the noisiest. {remedy}")
+        notes.append(f"{title}: the smaller group is the more variable. {remedy}")
     return notes

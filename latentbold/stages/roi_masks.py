@@ -50,10 +50,10 @@ def other_template(this: ThisStudy, image: Path) -> str | None:
     """The kind of MNI space that an image names, if not the data's. Other spaces are refused."""
     entities = parse_entities(image.name.partition(".")[0])
     space = entities.get("space", entities.get("tpl"))
-    if space is None or space == (this.space or space) and is_mni(space) == is_mni(this.space):
+    if space in (None, this.space):
         return None
     if is_mni(space) and is_mni(this.space):
-        return space
+        return None if {space, this.space} & {None, "MNI"} else space
     raise InputError(
         f"{image} is in the space '{space}', but the data are in '{this.space or 'MNI'}'. "
         "Give an image in the data's space."
@@ -83,6 +83,6 @@ def _draw(this: ThisStudy, name: str, file: str, step: Step) -> int:
     else:
         region = roi.spheres(spec.spheres, spec.radius or 0, grid)
     if not region.mask.any():
-        step.note(f"The ROI {name} holds no voxel of the data, so it cannot be tested.", warn=True)
+        step.note(f"The ROI {name} lies outside the images, or between their voxels.", warn=True)
     step.image(file, to_image(region.mask[region.mask], region.mask, grid.affine))
     return region.size

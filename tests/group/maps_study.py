@@ -11,7 +11,7 @@ from latentbold.stages.analysis import Analysis
 
 SHAPE = (14, 15, 13)
 AFFINE = nib.affines.from_matvec(3 * np.eye(3), [-21, -21, -18])
-SITE, OTHER_SITE = (9, 6, 0), (-9, -9, 0)
+SITE, OTHER_SITE = (9, 6, 0), (-12, -15, 0)
 MM = nib.affines.apply_affine(AFFINE, np.moveaxis(np.indices(SHAPE), 0, -1))
 
 

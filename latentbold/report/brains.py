@@ -1,0 +1,128 @@
+"""Show a map: three projections, three slices through its peak, and its clusters."""
+
+from functools import cache, partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from nibabel.affines import apply_affine, from_matvec
+
+from latentbold.core.images import Grid, open_image, read_volume
+from latentbold.core.volumes import is_mni, is_region_list
+from latentbold.dataset import Results
+from latentbold.report.blocks import Figure, Table, Viewer
+
+if TYPE_CHECKING:
+    import matplotlib.figure
+
+_MOST_IN_VIEWER = 60
+
+
+def brain_figures(name: str, caption: str, image: Path, space: object, unit: str) -> list[Figure]:
+    """A figure of a map's non-zero voxels; none if the image is only a list of regions."""
+    if is_region_list(Grid.of(open_image(image)).shape):
+        return []
+    if mni := _in_mni(space):
+        template()  # loaded once, before the drawing processes fork
+    return [Figure(name, caption, partial(_draw, image, mni, unit), (9.0, 1.75))]
+
+
+def viewers(maps: dict[str, Path], space: object) -> list[Viewer]:
+    """A viewer of these maps, if there is anything to see."""
+    shown = [m for m in maps.items() if not is_region_list(Grid.of(open_image(m[1])).shape)]
+    return [Viewer(dict(shown[:_MOST_IN_VIEWER]), _in_mni(space))] if shown else []
+
+
+def cluster_tables(results: Results, name: str) -> list[Table]:
+    """The significant clusters in one of the saved cluster tables."""
+    table = results.table(name, ["region"])
+    if table is None:
+        return []
+    uncorrected = (table["correction"] == "uncorrected").any()
+    table = table[table["significant"] == 1].drop(columns=["cluster", "significant", "correction"])
+    caption = "Clusters, uncorrected" if uncorrected else "Significant clusters"
+    return [Table(table.dropna(axis="columns", how="all"), caption)]
+
+
+@cache
+def template() -> tuple[np.ndarray, np.ndarray]:
+    """The MNI brain at 2 mm, and its affine."""
+    from nilearn.datasets import load_mni152_template
+
+    image = load_mni152_template().slicer[::2, ::2, ::2]
+    return image.get_fdata(dtype=np.float32), image.affine
+
+
+def _in_mni(space: object) -> bool:
+    return is_mni(space if isinstance(space, str) else None)
+
+
+def _draw(image: Path, mni: bool, unit: str, figure: "matplotlib.figure.Figure") -> None:
+    values, grid = read_volume(image)
+    peak = apply_affine(grid.affine, np.unravel_index(np.abs(values).argmax(), values.shape))
+    values, anatomy, affine = _upright(values, grid, mni)
+    at = np.rint(apply_affine(np.linalg.inv(affine), peak)).astype(int)
+    panels = [(_extreme(values, axis), anatomy.mean(axis=axis), "") for axis in range(3)]
+    for axis in range(3):
+        cut = values.take(at[axis], axis), anatomy.take(at[axis], axis)
+        panels.append((*cut, f"{'xyz'[axis]} = {peak[axis]:.0f}"))
+
+    # One image for all six panels draws several times faster than six sets of axes.
+    height = max(values.shape[1:])
+    fronts, backs, left = [], [], 0
+    axes = figure.add_subplot()
+    for number, (front, back, title) in enumerate(panels):
+        spare = height - front.shape[1]
+        margins = ((0, 0), (spare // 2, spare - spare // 2))
+        shade = back / (back.max() or 1)
+        shade = np.where(shade > 0.05, 0.1 + 0.8 * shade, 1) if title else 1 - 0.4 * shade
+        fronts.append(np.pad(front, margins))
+        backs.append(np.pad(shade, margins, constant_values=1))
+        axes.text(left + len(front) / 2, -2, title, ha="center", va="top", fontsize=8)
+        if number % 3:
+            axes.text(left + 4, height - 6, "L", ha="left", va="top", fontsize=8)
+        left += len(front)
+    front, top = np.concatenate(fronts).T, float(np.abs(values).max()) or 1.0
+    axes.imshow(
+        np.concatenate(backs).T, "gray", vmin=0, vmax=1, origin="lower", interpolation="none"
+    )
+    colours: dict[str, Any] = {"cmap": "RdYlBu_r", "vmin": -top, "vmax": top}
+    if unit == "probability":
+        colours = {"cmap": "viridis", "vmin": 0, "vmax": 1}
+    shown = axes.imshow(
+        np.ma.masked_equal(front, 0), origin="lower", interpolation="none", **colours
+    )
+    axes.set_axis_off()
+    figure.colorbar(shown, ax=axes, label=unit, shrink=0.7, aspect=12, pad=0.01)
+
+
+def _upright(
+    values: np.ndarray, grid: Grid, mni: bool
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The map and a background on one upright grid that holds the brain and every result."""
+    from scipy import ndimage
+
+    found = np.argwhere(values) if mni and values.any() else np.argwhere(np.ones_like(values, bool))
+    places = apply_affine(grid.affine, found)
+    low, high, step = places.min(axis=0), places.max(axis=0), float(grid.voxel_mm.min())
+    if mni:
+        low, high, step = (
+            np.minimum(low, [-76, -110, -72]),
+            np.maximum(high, [76, 78, 86]),
+            min(step, 2),
+        )
+    affine, shape = from_matvec(step * np.eye(3), low), np.ceil((high - low) / step).astype(int) + 1
+
+    def resampled(volume: np.ndarray, own: np.ndarray) -> np.ndarray:
+        matrix = np.linalg.inv(own) @ affine
+        return np.asarray(
+            ndimage.affine_transform(volume, matrix, 0, tuple(shape), order=0, mode="grid-constant")
+        )
+
+    anatomy = resampled(*template()) if mni else np.ones(shape)
+    return resampled(values, grid.affine), anatomy, affine
+
+
+def _extreme(values: np.ndarray, axis: int) -> np.ndarray:
+    highest, lowest = values.max(axis=axis), values.min(axis=axis)
+    return np.where(highest >= -lowest, highest, lowest)

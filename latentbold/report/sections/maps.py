@@ -1,0 +1,155 @@
+"""Voxel-wise group tests."""
+
+from typing import Any
+
+import pandas as pd
+
+from latentbold.dataset import Results
+from latentbold.plan import Plan
+from latentbold.plan.group import GroupTest
+from latentbold.report.blocks import Block, Heading, Methods, Table, Text
+from latentbold.report.brains import brain_figures, cluster_tables, viewers
+
+TITLE = "Group maps"
+ORDER = 40
+
+_WINKLER = (
+    "Winkler, A. M., Ridgway, G. R., Webster, M. A., Smith, S. M., & Nichols, T. E. (2014). "
+    "Permutation inference for the general linear model. NeuroImage, 92, 381-397."
+)
+_SMITH = (
+    "Smith, S. M., & Nichols, T. E. (2009). Threshold-free cluster enhancement. "
+    "NeuroImage, 44, 83-98."
+)
+_WORSLEY = (
+    "Worsley, K. J., et al. (1996). A unified statistical approach for determining significant "
+    "signals in images of cerebral activation. Human Brain Mapping, 4, 58-73."
+)
+_COX = (
+    "Cox, R. W., Chen, G., Glen, D. R., Reynolds, R. C., & Taylor, P. A. (2017). FMRI clustering "
+    "in AFNI: false-positive rates redux. Brain Connectivity, 7, 152-171."
+)
+_BENJAMINI = (
+    "Benjamini, Y., & Hochberg, Y. (1995). Controlling the false discovery rate. "
+    "Journal of the Royal Statistical Society B, 57, 289-300."
+)
+_FORMED = "Clusters (18-connectivity) are formed at p < {cluster_p:g}"
+_ERROR = "corrected for family-wise error at {level:g}"
+_PERMUTED = (
+    f"{_ERROR} by up to {{permutations:,}} permutations or sign flips (Winkler et al., 2014)"
+)
+_FIELDS = f"{_ERROR} by random field theory (Worsley et al., 1996)"
+_CORRECTIONS = {
+    "cluster_permutation": (f"{_FORMED}, and their extent is {_PERMUTED}.", [_WINKLER]),
+    "cluster_mass": (f"{_FORMED}, and their mass is {_PERMUTED}.", [_WINKLER]),
+    "peak_permutation": (f"Each voxel is {_PERMUTED}.", [_WINKLER]),
+    "tfce": (
+        f"Threshold-free cluster enhancement (Smith & Nichols, 2009) is {_PERMUTED}.",
+        [_WINKLER, _SMITH],
+    ),
+    "cluster_rft": (f"{_FORMED}, and their extent is {_FIELDS}.", [_WORSLEY]),
+    "peak_rft": (f"Each voxel is {_FIELDS}, or by Bonferroni's bound if lower.", [_WORSLEY]),
+    "cluster_simulation": (
+        f"{_FORMED}, and their extent is {_ERROR} by {{permutations:,}} simulations of noise with "
+        "a {acf} autocorrelation fitted to the residuals (Cox et al., 2017).",
+        [_COX],
+    ),
+    "fdr": (
+        "The false discovery rate over voxels is held at {level:g} (Benjamini & Hochberg, 1995).",
+        [_BENJAMINI],
+    ),
+    "none": ("Maps are thresholded at p < {cluster_p:g}, uncorrected.", []),
+}
+
+
+def build(results: Results, plan: Plan) -> list[Block]:
+    """An overview and a viewer; then a picture and a table wherever something survives."""
+    index = results.table("group_tests.tsv", ["test", "effect", "search"])
+    if index is None or index.empty:
+        return []
+    index["correction"] = index["correction"].replace("none", "uncorrected")
+    found = index[index["n_significant"] > 0].to_dict("records")
+    columns = ["test", "contrast", "meaning", "n", "tail", "correction", "search", "status"]
+    overview = index[[*columns, "n_significant"]].dropna(axis="columns", how="all")
+    overview = overview.rename(columns={"meaning": "effect", "n_significant": "clusters"})
+    images = {_title(row): results.root / row["thresholded_map"] for row in found}
+    blocks: list[Block] = [
+        Table(overview, "Every test. Each is corrected by itself, not for the number of tests"),
+        *viewers(images, index["space"].iloc[0]),
+    ]
+    for row in found:
+        title = _title(row)
+        blocks += [Heading(title), Text(_facts(row), "warn" if _is_lenient(row) else "")]
+        blocks += brain_figures(
+            f"map {title}", title, images[title], row["space"], row["statistic"]
+        )
+        blocks += cluster_tables(results, row["cluster_table"])
+    correlations = results.table("covariate_correlations.tsv", ["test"])
+    if correlations is not None:
+        caption = "How tested covariates correlate with fitted parameters and the modulator's SD"
+        note = (
+            "A covariate that follows a fitted parameter, or the spread of a modulator, can "
+            "correlate with the contrast through the regressor's scale alone."
+        )
+        blocks += [Heading("Covariates"), Text(note), Table(correlations, caption)]
+    return blocks
+
+
+def methods(plan: Plan) -> Methods:
+    """Each test's design and correction."""
+    tests = plan.group_tests
+    references = [work for test in tests.values() for work in _CORRECTIONS[test.correction][1]]
+    return Methods([_account(name, test) for name, test in tests.items()], references)
+
+
+def _title(row: dict[Any, Any]) -> str:
+    caveat = ", uncorrected" * (row["correction"] == "uncorrected")
+    return f"{row['contrast']} ({row['test']}{caveat})"
+
+
+def _is_lenient(row: dict[Any, Any]) -> bool:
+    return row["correction"] == "uncorrected" or str(row["smoothness"]).startswith("Gaussian")
+
+
+def _facts(row: dict[Any, Any]) -> str:
+    facts = [f"{row['n']:g} participants", f"{row['dof']:g} degrees of freedom"]
+    facts.append(f"{row['n_searched']:,.0f} voxels searched")
+    if pd.notna(row["threshold"]):
+        facts.append(f"clusters formed beyond {row['statistic']} = {row['threshold']:.2f}")
+    if pd.notna(row["permutations"]):
+        kind = row["rearranged"] if pd.notna(row["rearranged"]) else "simulations"
+        exact = ", which is all that exist" * kind.startswith("all")
+        facts.append(f"{row['permutations']:,.0f} {kind.removeprefix('all ')}{exact}")
+    if pd.notna(row["smoothness"]):
+        facts.append(row["smoothness"])
+    caution = " This lets through more false positives than a corrected test." * _is_lenient(row)
+    return f"The effect is {row['meaning']}: {', '.join(facts)}.{caution}"
+
+
+def _account(name: str, test: GroupTest) -> str:
+    subject = ", ".join(test.subjects(["each contrast"]))
+    effect = {"intercept": "mean"}.get(str(test.effect), f"effect {_joined(test.effect)}")
+    tail = "two-tailed" if test.tail == "two" else f"one-tailed, {test.tail}"
+    covariates = [f"{c} (uncentred)" if c in test.uncentered else c for c in test.covariates]
+    columns = [f"{column} = {expression}" for column, expression in test.design.items()]
+    rules = [f"{column}: {rule}" for column, rule in test.where.items()]
+    sentences = [
+        f"The group test {name} assesses the {effect} of {subject} at each voxel ({tail}).",
+        test.paired and "The difference is taken within each participant.",
+        rules and f"It takes the participants with {_joined(rules)}.",
+        test.studies and f"It pools this study with {_joined(test.studies)}, allowing for study.",
+        covariates and f"Its covariates are {_joined(covariates)}.",
+        columns and f"Its design has the columns {_joined(columns)}.",
+        test.mixed_effects
+        and "Participants are weighted by their first-level variance plus a REML estimate of the "
+        "variance between them.",
+        test.variance_by and f"Each level of {test.variance_by} has its own variance.",
+        test.mask and f"The search is confined to {test.mask}.",
+        _CORRECTIONS[test.correction][0].format(**dict(test)),
+        test.min_voxels > 1 and f"Clusters of fewer than {test.min_voxels} voxels are left out.",
+    ]
+    return " ".join(str(sentence) for sentence in sentences if sentence)
+
+
+def _joined(names: str | list[str]) -> str:
+    return names if isinstance(names, str) else ", ".join(names)

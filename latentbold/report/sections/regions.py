@@ -1,0 +1,77 @@
+"""Every contrast in every region of interest."""
+
+from functools import partial
+
+from latentbold.dataset import Results
+from latentbold.plan import Plan
+from latentbold.plan.group import Roi
+from latentbold.report import effects
+from latentbold.report.blocks import Block, Figure, Methods, Table, Text
+
+TITLE = "Regions of interest"
+ORDER = 45
+
+
+def build(results: Results, plan: Plan) -> list[Block]:
+    """The tests, each region's coverage, and every participant's value."""
+    tests, values = (results.table(f"roi_{name}.tsv", ["roi"]) for name in ("tests", "values"))
+    if tests is None or values is None:
+        return []
+    coverage = values.groupby("roi", sort=False).agg(
+        voxels=("n_voxels", "median"), mean=("coverage", "mean"), least=("coverage", "min")
+    )
+    corrected = (
+        "p_holm corrects over each contrast's regions" if "p_holm" in tests else "uncorrected"
+    )
+    shown = tests.drop(columns=["sd", "dof", "ci_low", "ci_high", "coverage"])
+    shown["mean"] = effects.interval(tests, "mean", "ci_low", "ci_high")
+    shown = shown.rename(columns={"mean": "mean [95% CI]"}).dropna(axis="columns", how="all")
+    blocks: list[Block] = [
+        Text(f"Two-tailed tests of each contrast's mean in each region ({corrected})."),
+        Table(shown, "Tests"),
+        Table(
+            coverage.reset_index(), "Voxels with data, and the share of each region that they are"
+        ),
+    ]
+    for contrast, own in tests.groupby("contrast", sort=False):
+        blocks.append(
+            Figure(
+                f"regions {contrast}",
+                f"{contrast}: every participant, and the mean with its 95% interval",
+                partial(effects.participants, values[values["contrast"] == contrast], own),
+                (6.0, 0.8 + 0.3 * len(own)),
+            )
+        )
+    return blocks
+
+
+def methods(plan: Plan) -> Methods:
+    """How the regions are defined and tested."""
+    if not plan.roi:
+        return Methods()
+    options = plan.roi_tests
+    defined = "; ".join(f"{name}, {_definition(roi)}" for name, roi in plan.roi.items())
+    text = (
+        "A participant's value is the mean of the contrast over the region's voxels with data. "
+        "Each contrast's mean is tested in each region by a two-tailed t test and by up to "
+        f"{options.permutations:,} sign flips, "
+    )
+    text += "with Holm's (1979) correction over regions." if options.holm else "without correction."
+    if options.equivalence:
+        text += f" Two one-sided tests ask whether it lies within ±{options.equivalence:g}."
+    return Methods(
+        [f"The regions of interest are: {defined}.", text], [effects.HOLM] * options.holm
+    )
+
+
+def _definition(roi: Roi) -> str:
+    if roi.image is None:
+        centres = " and ".join("({:g}, {:g}, {:g})".format(*centre) for centre in roi.spheres)
+        return f"within {roi.radius:g} mm of MNI {centres}"
+    part = f"the voxels of at least {roi.threshold:g}" if roi.threshold else "the non-zero voxels"
+    if roi.labels:
+        part = f"label{'s' * (len(roi.labels) > 1)} {', '.join(map(str, roi.labels))}"
+    origin = (
+        f", selected by {roi.selected_by.contrast} in an earlier sample" if roi.selected_by else ""
+    )
+    return f"{part} of {roi.image.name}{origin}"
