@@ -41,7 +41,9 @@ def fit(values: np.ndarray, design: GroupDesign, variances: np.ndarray | None = 
     """
     scale = np.ones((len(values), 1)) if variances is None else 1 / np.sqrt(variances)
     data = values * scale
-    basis, length = orthonormal_basis(design, scale)
+    columns = np.column_stack(design.partition())
+    basis = orthonormal_basis(columns, scale)
+    length = dot(basis[0], columns[:, :1] * scale)
     rank = len(design.contrast)
     null_residuals = project_out(data, basis[rank:])
     residuals = project_out(null_residuals, basis[:rank])
@@ -63,19 +65,13 @@ def fit(values: np.ndarray, design: GroupDesign, variances: np.ndarray | None = 
     )
 
 
-def orthonormal_basis(design: GroupDesign, scale: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Gram-Schmidt on the design with its rows scaled, for each column of `scale`.
-
-    Returns the basis, effects first, and the length that the first effect had before it was
-    normalised.
-    """
-    columns = np.column_stack(design.partition())
+def orthonormal_basis(columns: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    """Gram-Schmidt from the last column to the first, for each column of row weights `scale`."""
     basis = np.empty((columns.shape[1], *scale.shape))
     for index in reversed(range(len(basis))):
         vector = project_out(columns[:, index, None] * scale, basis[index + 1 :])
-        length = np.sqrt(dot(vector, vector))
-        basis[index] = vector / length
-    return basis, length
+        basis[index] = vector / np.sqrt(dot(vector, vector))
+    return basis
 
 
 def project_out(data: np.ndarray, basis: np.ndarray) -> np.ndarray:

@@ -13,20 +13,29 @@ _ITERATIONS = 100
 
 
 def between_variance(values: np.ndarray, within: np.ndarray, design: GroupDesign) -> np.ndarray:
-    """Each voxel's variance between participants, beyond their first-level variances, by REML."""
+    """Each voxel's variance between participants, beyond their first-level variances.
+
+    It is the REML estimate under the null hypothesis, from the nuisance columns alone. An estimate
+    from the whole design runs low exactly where the effect is high by chance, which makes the
+    largest statistics too large; and sign flips would have to estimate it again each time.
+    """
+    nuisance = design.partition()[1]
     blocks = [slice(start, start + _BLOCK) for start in range(0, values.shape[1], _BLOCK)]
-    return np.concatenate([_reml(values[:, b], within[:, b].astype(float), design) for b in blocks])
+    return np.concatenate(
+        [_reml(values[:, b], within[:, b].astype(float), nuisance) for b in blocks]
+    )
 
 
-def _reml(values: np.ndarray, within: np.ndarray, design: GroupDesign) -> np.ndarray:
+def _reml(values: np.ndarray, within: np.ndarray, columns: np.ndarray) -> np.ndarray:
     """Fisher scoring from the moment estimate, halving a voxel's steps whenever they reverse."""
-    residuals = linear_model.fit(values, design).residuals
-    between = (dot(residuals, residuals) / design.dof - within.mean(axis=0)).clip(0)
+    residuals = values - columns @ np.linalg.lstsq(columns, values)[0]
+    dof = len(columns) - columns.shape[1]
+    between = (dot(residuals, residuals) / dof - within.mean(axis=0)).clip(0)
     rate, previous = np.ones_like(between), np.zeros_like(between)
     active = np.arange(len(between))
     for _ in range(_ITERATIONS):
         weight = 1 / (within[:, active] + between[active])
-        basis, _ = linear_model.orthonormal_basis(design, np.sqrt(weight))
+        basis = linear_model.orthonormal_basis(columns, np.sqrt(weight))
         residuals = linear_model.project_out(values[:, active] * np.sqrt(weight), basis)
         leverage = (basis**2).sum(axis=0)
         overlap = np.einsum("inv,jnv->ijv", basis * weight, basis)

@@ -13,8 +13,10 @@ from latentbold.dataset import Results
 from latentbold.report.blocks import Figure, Table, Viewer
 
 if TYPE_CHECKING:
+    import matplotlib.axes
     import matplotlib.figure
 
+PROBABILITY = "probability"
 _MOST_IN_VIEWER = 60
 
 
@@ -61,17 +63,33 @@ def _draw(image: Path, mni: bool, unit: str, figure: "matplotlib.figure.Figure")
     values, grid = read_volume(image)
     peak = apply_affine(grid.affine, np.unravel_index(np.abs(values).argmax(), values.shape))
     values, anatomy, affine = _upright(values, grid, mni)
-    at = np.rint(apply_affine(np.linalg.inv(affine), peak)).astype(int)
-    panels = [(_extreme(values, axis), anatomy.mean(axis=axis), "") for axis in range(3)]
-    for axis in range(3):
-        cut = values.take(at[axis], axis), anatomy.take(at[axis], axis)
-        panels.append((*cut, f"{'xyz'[axis]} = {peak[axis]:.0f}"))
-
-    # One image for all six panels draws several times faster than six sets of axes.
-    height = max(values.shape[1:])
-    fronts, backs, left = [], [], 0
+    top = float(np.abs(values).max()) or 1.0
+    colours: dict[str, Any] = {"cmap": "RdYlBu_r", "vmin": -top, "vmax": top}
+    panels = [(_extreme(values, axis), anatomy.mean(axis=axis), axis, "") for axis in range(3)]
+    cuts = list(enumerate(np.rint(apply_affine(np.linalg.inv(affine), peak)).astype(int)))
+    if unit == PROBABILITY:  # it fills the brain, so projections would show nothing
+        colours, panels = {"cmap": "viridis", "vmin": 0, "vmax": 1}, []
+        cuts = [(2, round(share * (values.shape[2] - 1))) for share in np.linspace(0.32, 0.8, 7)]
+    for axis, index in cuts:
+        title = f"{'xyz'[axis]} = {affine[axis, axis] * index + affine[axis, 3]:.0f}"
+        panels.append((values.take(index, axis), anatomy.take(index, axis), axis, title))
     axes = figure.add_subplot()
-    for number, (front, back, title) in enumerate(panels):
+    front, back = _side_by_side(panels, axes)
+    axes.imshow(back, "gray", vmin=0, vmax=1, origin="lower", interpolation="none")
+    shown = axes.imshow(
+        np.ma.masked_equal(front, 0), origin="lower", interpolation="none", **colours
+    )
+    axes.set_axis_off()
+    figure.colorbar(shown, ax=axes, label=unit, shrink=0.7, aspect=12, pad=0.01)
+
+
+def _side_by_side(
+    panels: list[tuple[np.ndarray, np.ndarray, int, str]], axes: "matplotlib.axes.Axes"
+) -> tuple[np.ndarray, np.ndarray]:
+    """Join and label the panels. One image draws several times faster than axes for each."""
+    height, left = max(panel[0].shape[1] for panel in panels), 0
+    fronts, backs = [], []
+    for front, back, axis, title in panels:
         spare = height - front.shape[1]
         margins = ((0, 0), (spare // 2, spare - spare // 2))
         shade = back / (back.max() or 1)
@@ -79,21 +97,10 @@ def _draw(image: Path, mni: bool, unit: str, figure: "matplotlib.figure.Figure")
         fronts.append(np.pad(front, margins))
         backs.append(np.pad(shade, margins, constant_values=1))
         axes.text(left + len(front) / 2, -2, title, ha="center", va="top", fontsize=8)
-        if number % 3:
-            axes.text(left + 4, height - 6, "L", ha="left", va="top", fontsize=8)
+        if axis > 0:
+            axes.text(left + 0.05 * len(front), 0.94 * height, "L", va="top", fontsize=8)
         left += len(front)
-    front, top = np.concatenate(fronts).T, float(np.abs(values).max()) or 1.0
-    axes.imshow(
-        np.concatenate(backs).T, "gray", vmin=0, vmax=1, origin="lower", interpolation="none"
-    )
-    colours: dict[str, Any] = {"cmap": "RdYlBu_r", "vmin": -top, "vmax": top}
-    if unit == "probability":
-        colours = {"cmap": "viridis", "vmin": 0, "vmax": 1}
-    shown = axes.imshow(
-        np.ma.masked_equal(front, 0), origin="lower", interpolation="none", **colours
-    )
-    axes.set_axis_off()
-    figure.colorbar(shown, ax=axes, label=unit, shrink=0.7, aspect=12, pad=0.01)
+    return np.concatenate(fronts).T, np.concatenate(backs).T
 
 
 def _upright(

@@ -119,7 +119,7 @@ def test_a_planted_effect_is_found_whatever_the_threads(noise, correction):
     assert not positive.values["clusters"].any()
 
 
-def test_mixed_effects_maximise_the_restricted_likelihood(noise):
+def test_mixed_effects_maximise_the_restricted_likelihood_under_the_null(noise):
     maps, random = noise(14, shape=(3, 3, 3)), np.random.default_rng(3)
     within = random.lognormal(-1, 1, maps.values.shape)
     values = 0.7 * maps.values + np.sqrt(within) * random.normal(size=within.shape)
@@ -134,7 +134,8 @@ def test_mixed_effects_maximise_the_restricted_likelihood(noise):
         beta = np.linalg.solve(information, x.T * w @ values[:, voxel])
         sse = w @ (values[:, voxel] - x @ beta) ** 2
         t = beta[1] / np.sqrt(np.linalg.inv(information)[1, 1] * sse / 12)
-        return sse + np.linalg.slogdet(information)[1] - np.log(w).sum(), t
+        around_mean = values[:, voxel] - np.average(values[:, voxel], weights=w)
+        return w @ around_mean**2 + np.log(w.sum()) - np.log(w).sum(), t
 
     for voxel in range(values.shape[1]):
         best = optimize.minimize_scalar(lambda b, v=voxel: weighted(b, v)[0], bounds=(0, 9)).x
@@ -158,3 +159,17 @@ def test_constant_voxels_leave_the_mask_and_an_empty_region_is_not_tested(noise)
     assert result.details["n_searched"] == 0
     assert result.clusters.empty
     assert (result.image("pcorr").get_fdata() == 1).all()
+
+
+@pytest.mark.parametrize("mixed", [False, True])
+def test_the_family_wise_error_rate_is_nominal(noise, mixed):
+    p = []
+    for seed in range(200):
+        maps = noise(14, seed, shape=(7, 7, 7))
+        within = np.random.default_rng(seed).lognormal(0, 1, (14, 1)) * np.ones(maps.mask.sum())
+        maps.values[:] *= np.sqrt(0.5 + within)
+        maps = replace(maps, variances=within if mixed else None)
+        settings = group.Settings("peak_permutation", permutations=50, seed=seed)
+        p.append(group.infer(maps, settings=settings).values["pcorr"].min())
+    assert stats.binomtest(int((np.array(p) <= 0.1).sum()), len(p), 0.1).pvalue > 0.01
+    assert np.mean(p) == pytest.approx(0.51, abs=0.06)

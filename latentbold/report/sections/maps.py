@@ -142,7 +142,7 @@ def _account(name: str, test: GroupTest) -> str:
         columns and f"Its design has the columns {_joined(columns)}.",
         test.mixed_effects
         and "Participants are weighted by their first-level variance plus a REML estimate of the "
-        "variance between them.",
+        "variance between them, made under the null hypothesis.",
         test.variance_by and f"Each level of {test.variance_by} has its own variance.",
         test.mask and f"The search is confined to {test.mask}.",
         _CORRECTIONS[test.correction][0].format(**dict(test)),

@@ -3,7 +3,7 @@
 from latentbold.dataset import Results
 from latentbold.plan import Plan
 from latentbold.report.blocks import Block, Heading, Methods, Table, Text
-from latentbold.report.brains import brain_figures
+from latentbold.report.brains import PROBABILITY, brain_figures
 
 TITLE = "Model selection"
 ORDER = 60
@@ -43,9 +43,7 @@ def build(results: Results, plan: Plan) -> list[Block]:
         blocks.append(Table(shown, "Means over voxels", ["good" if lead else "" for lead in leads]))
         for row in main.to_dict("records"):
             image, caption = results.root / row["exceedance_map"], f"Exceedance of {row['glm']}"
-            blocks += brain_figures(
-                f"{name} {caption}", caption, image, row["space"], "probability"
-            )
+            blocks += brain_figures(f"{name} {caption}", caption, image, row["space"], PROBABILITY)
     return blocks
 
 
