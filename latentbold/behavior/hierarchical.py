@@ -5,12 +5,14 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import special
 
 from latentbold.behavior.likelihood import Likelihood
 
 MAX_ROUNDS = 1000
 MIN_VARIANCE = 0.025
 _TOLERANCE = 1e-3
+_MAX_GAIN = 10.0
 _STEP = 1e-3
 _DRAWS = 1000
 
@@ -31,12 +33,14 @@ def fit_population(likelihood: Likelihood, spans: np.ndarray, seed: int) -> Popu
 
     Most rounds start from the last modes and their curvature alone. Every tenth, and any that
     would be the last, also starts from the prior's mean and from a draw, to find better modes.
+    EM creeps where the data say little, so a moment that keeps moving one way takes longer steps.
+    That leaves the fixed point, and the rule for stopping, as they are.
     """
     rng = np.random.default_rng(seed)
     n, k = len(spans), len(likelihood.sample.space.free)
     mean, variance = np.zeros(k), np.full(k, 4.0)
     modes, covariances = np.zeros((n, k)), np.tile(0.1 * np.eye(k), (n, 1, 1))
-    steady = False
+    steady, gain, move = False, np.ones((2, k)), np.zeros((2, k))
     for done in range(MAX_ROUNDS):
         thorough = steady or done < 3 or done % 10 == 0
         starts = modes[:, None]
@@ -48,11 +52,15 @@ def fit_population(likelihood: Likelihood, spans: np.ndarray, seed: int) -> Popu
         modes = minima.points
         covariances = _laplace(likelihood, spans, modes, variance)
 
-        before = np.concatenate([mean, np.sqrt(variance)])
-        mean = modes.mean(axis=0)
-        spread = (modes - mean) ** 2 + np.diagonal(covariances, axis1=1, axis2=2)
-        variance = np.maximum(spread.mean(axis=0), MIN_VARIANCE)
-        steady = np.abs(np.concatenate([mean, np.sqrt(variance)]) - before).max() < _TOLERANCE
+        before = np.stack([mean, np.sqrt(variance)])
+        spread = modes.var(axis=0) + np.diagonal(covariances, axis1=1, axis2=2).mean(axis=0)
+        after = np.stack([modes.mean(axis=0), np.sqrt(np.maximum(spread, MIN_VARIANCE))])
+        steady = np.abs(after - before).max() < _TOLERANCE
+        gain = np.where((after - before) * move > 0, np.minimum(1.3 * gain, _MAX_GAIN), 1.0)
+        move = after - before
+        if not steady:
+            after += np.clip((gain - 1) * move, -0.1 * after[1], 0.1 * after[1])
+        mean, variance = after[0], np.maximum(after[1] ** 2, MIN_VARIANCE)
         if steady and thorough:
             break
     return Population(mean, variance, modes, covariances, minima.converged & steady)
@@ -86,8 +94,7 @@ def log_marginal(
     the prior alone would rarely land there when trials or parameters are many.
     """
     k, from_prior = len(population.mean), _DRAWS // 4
-    normal = np.random.default_rng(seed).standard_normal((_DRAWS // 2, k))
-    normal = np.stack([normal, -normal], axis=1).reshape(_DRAWS, k)
+    normal = _even_normals(k, seed)
     prior = population.mean, np.diag(np.sqrt(population.variance))[None]
     near = population.modes[:, None], 1.3 * np.linalg.cholesky(population.covariances)
 
@@ -98,6 +105,19 @@ def log_marginal(
     proposal = np.logaddexp(density + math.log(0.25), _log_density(points, *near) + math.log(0.75))
     weighted = density - proposal - likelihood.at(spans, points)
     return np.logaddexp.reduce(weighted, axis=1) - math.log(_DRAWS)
+
+
+def _even_normals(k: int, seed: int) -> np.ndarray:
+    """Draw standard normals from a randomly shifted Kronecker sequence, any run of which is even.
+
+    All participants share the draws, so that their order cannot matter. Their errors then add up,
+    and those of independent draws would be too large.
+    """
+    ratio = 2.0
+    for _ in range(40):  # the generalised golden ratio
+        ratio = (1 + ratio) ** (1 / (k + 1))
+    steps = np.outer(np.arange(_DRAWS), ratio ** -np.arange(1.0, k + 1))
+    return special.ndtri((np.random.default_rng(seed).random(k) + steps) % 1)
 
 
 def _log_density(points: np.ndarray, mean: np.ndarray, root: np.ndarray) -> np.ndarray:

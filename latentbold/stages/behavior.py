@@ -13,9 +13,9 @@ import pandas as pd
 from latentbold.behavior.coding import Coding, survey
 from latentbold.behavior.trials import Trials
 from latentbold.core.errors import for_each, listing
+from latentbold.dataset.behavior_store import Stored, stored_name
 from latentbold.stages import behavior_checks, behavior_summaries, behavior_tables
 from latentbold.stages.analysis import Analysis
-from latentbold.stages.behavior_store import Stored, stored_name
 from latentbold.stages.behavior_study import Study
 
 _OPEN_STEPS = 100  # each holds a file descriptor
@@ -47,7 +47,7 @@ def summarize(analysis: Analysis, participants: Sequence[str], threads: int) -> 
 
 def latents_file(analysis: Analysis, participant: str, fit: str) -> Path:
     """Return the file behind a participant's latents: a cheap input for a step that uses them."""
-    return analysis.results.root / stored_name(analysis, participant, fit)
+    return analysis.results.root / stored_name(analysis.plan, participant, fit)
 
 
 def latents(

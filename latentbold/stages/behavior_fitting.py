@@ -10,7 +10,7 @@ from latentbold.behavior.fitting import POPULATION_COLUMNS, Estimates
 from latentbold.behavior.result import Fit, fit_sample
 from latentbold.behavior.sample import Sample
 from latentbold.dataset import Step
-from latentbold.stages.behavior_store import Stored, stored_name
+from latentbold.dataset.behavior_store import Stored, stored_name
 from latentbold.stages.behavior_study import Study
 
 log = logging.getLogger("latentbold")
@@ -38,7 +38,7 @@ def run(study: Study, name: str, steps: Mapping[str, Step], threads: int) -> Non
             "trial": trials.labels("trial"),
         }
         stored = Stored(facts, sample.latents(who, fit.values(who)), trials.rows.of_row)
-        steps[who].file(stored_name(study.analysis, who, name), stored.to_bytes())
+        steps[who].file(stored_name(study.plan, who, name), stored.to_bytes())
     if method != "individual":
         steps[sample.participants[0]].facts["population"] = fit.population.to_dict("records")
 

@@ -13,9 +13,9 @@ from latentbold.behavior.source import fingerprint
 from latentbold.behavior.trials import Trials
 from latentbold.core.errors import InputError, for_each, listing
 from latentbold.core.tables import as_text, column
+from latentbold.dataset.behavior_store import stored_name
 from latentbold.plan.base import words
 from latentbold.stages.analysis import Analysis
-from latentbold.stages.behavior_store import stored_name
 
 _READING = {"where", "columns", "missing", "recode", "options", "reset", "split"}
 
@@ -66,9 +66,7 @@ class Study:
 
     def files(self, fit: str, participants: list[str]) -> dict[str, Path]:
         """Return the files that hold these participants' fits."""
-        return {
-            who: self.results.root / stored_name(self.analysis, who, fit) for who in participants
-        }
+        return {who: self.results.root / stored_name(self.plan, who, fit) for who in participants}
 
     def population(self, fit: str) -> list[dict[str, Any]]:
         """Return the rows of a hierarchical fit's priors."""

@@ -10,8 +10,8 @@ from latentbold.core.expressions import derive
 from latentbold.core.syntax import names_in
 from latentbold.core.tables import find_column
 from latentbold.dataset import Step
+from latentbold.dataset.behavior_store import Stored
 from latentbold.plan.behavior import Summary
-from latentbold.stages.behavior_store import Stored
 from latentbold.stages.behavior_study import Study
 
 

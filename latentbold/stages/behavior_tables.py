@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from latentbold.core.errors import listing
-from latentbold.core.tables import as_text
+from latentbold.core.tables import as_text, read_table
 from latentbold.dataset import Step
-from latentbold.stages.behavior_store import Stored
+from latentbold.dataset.behavior_store import Stored
 from latentbold.stages.behavior_study import Study
 
 
@@ -38,9 +38,8 @@ def write(study: Study, participants: list[str], cross_validation: Path | None) 
             for name, each in stored.items()
         }
         comparison = compare_scores(scores)
-        if (
-            held_out := study.results.table("cross_validation.tsv", ["fit"])
-        ) is not None and cross_validation:
+        if cross_validation:
+            held_out = read_table(cross_validation, ["fit"])
             comparison = comparison.join(held_out.groupby("fit")["cv_accuracy"].mean(), on="fit")
         step.table("comparison.tsv", comparison)
         step.table("parameters.tsv", _parameters(stored))
@@ -53,8 +52,7 @@ def write(study: Study, participants: list[str], cross_validation: Path | None) 
                 f"Fit {name}: prior_by has no effect, since only a hierarchical fit has a prior.",
                 warn=True,
             )
-        for name, table in scores.items():
-            _flag(step, name, table)
+        _flag(step, pd.concat(scores, names=["fit", "participant_id"]).reset_index())
 
 
 def _parameters(stored: Mapping[str, Mapping[str, Stored]]) -> pd.DataFrame:
@@ -90,7 +88,7 @@ def _latents(stored: Mapping[str, Mapping[str, Stored]]) -> pd.DataFrame:
     return table.assign(missed=table.pop("missed").astype(int))
 
 
-def _flag(step: Step, name: str, scores: pd.DataFrame) -> None:
+def _flag(step: Step, scores: pd.DataFrame) -> None:
     flags = {
         "have an estimate on a bound": scores["at_bound"] != "",
         "did not converge": ~scores["converged"],
@@ -99,7 +97,7 @@ def _flag(step: Step, name: str, scores: pd.DataFrame) -> None:
     }
     for what, marks in flags.items():
         if marks.any():
-            who = listing(scores.index[marks], 12)
-            step.note(
-                f"Fit {name}: {marks.sum()} of {len(marks)} participants {what}: {who}.", warn=True
-            )
+            who, fits = (scores[key][marks].unique() for key in ("participant_id", "fit"))
+            under = f"fit {fits[0]}" if len(fits) == 1 else "at least one fit (see fits.tsv)"
+            share = f"{len(who)} of {scores['participant_id'].nunique()} participants"
+            step.note(f"Under {under}, {share} {what}: {listing(sorted(who), 12)}.", warn=True)

@@ -11,12 +11,12 @@ import pandas as pd
 import xxhash
 
 from latentbold.core.files import label
-from latentbold.stages.analysis import Analysis
+from latentbold.plan import Plan
 
 
-def stored_name(analysis: Analysis, participant: str, fit: str) -> str:
+def stored_name(plan: Plan, participant: str, fit: str) -> str:
     """Name a fit's file, relative to OUT. Individual fits have their own steps, so own names."""
-    parts = fit, analysis.plan.behavior[fit].method == "individual", participant
+    parts = fit, plan.behavior[fit].method == "individual", participant
     unique = xxhash.xxh64_hexdigest(repr(parts).encode())
     return f".fits/{label(fit)[:40]}/{label(participant)[:40]}-{unique}.npy"
 

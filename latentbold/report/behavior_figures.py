@@ -1,0 +1,149 @@
+"""Figures of the behavioural fits and their checks."""
+
+from __future__ import annotations
+
+import math
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from latentbold.report.blocks import BLUE, GREY, RED
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+ACROSS = 4
+
+
+def grid_size(count: int) -> tuple[float, float]:
+    """Return the size of a figure of small panels."""
+    return max(3.2, 1.9 * min(count, ACROSS)), 2.1 * math.ceil(count / ACROSS)
+
+
+def list_size(count: float) -> tuple[float, float]:
+    """Return the size of a figure with one row an item."""
+    return 7.0, 0.9 + 0.24 * count
+
+
+def _panels(figure: Figure, table: pd.DataFrame, by: str) -> list[tuple[Any, pd.DataFrame]]:
+    groups = list(table.groupby(by, sort=False))
+    shape = math.ceil(len(groups) / ACROSS), min(len(groups), ACROSS)
+    return [
+        (figure.add_subplot(*shape, index, title=str(name)), rows)
+        for index, (name, rows) in enumerate(groups, 1)
+    ]
+
+
+def _rows(axes: Any, labels: Any) -> np.ndarray:
+    at = np.arange(len(labels))
+    axes.set_yticks(at, list(labels))
+    axes.set_ylim(len(at) - 0.4, -0.6)
+    return at
+
+
+def _jitter(count: int) -> np.ndarray:
+    return (np.arange(count) * 0.618 % 1 - 0.5) * 0.5
+
+
+def parameters(table: pd.DataFrame, figure: Figure) -> None:
+    """Draw each free parameter's estimates, those on a bound in red."""
+    for axes, rows in _panels(figure, table, "parameter"):
+        colours = np.where(rows["note"].notna(), RED, BLUE)
+        axes.scatter(_jitter(len(rows)), rows["value"], 14, colours, alpha=0.7, linewidths=0)
+        axes.plot([-0.35, 0.35], [rows["value"].median()] * 2, color="black")
+        axes.set(xlim=(-0.7, 0.7), xticks=[])
+        axes.ticklabel_format(axis="y", useOffset=False)
+
+
+def comparison(table: pd.DataFrame, criterion: str, figure: Figure) -> None:
+    """Draw each measure that the table has, with one bar a fit."""
+    titles = {
+        "delta": f"{criterion} above the best",
+        "protected_exceedance": "Protected exceedance\nprobability",
+        "cv_accuracy": "Held-out mean\nchoice probability",
+    }
+    shown = [key for key in titles if key in table and table[key].notna().any()]
+    panels = figure.subplots(1, len(shown), sharey=True, squeeze=False)[0]
+    at = _rows(panels[0], table["fit"])
+    for axes, key in zip(panels, shown, strict=True):
+        bars = axes.barh(at, table[key], color=np.where(table["delta"] < 1e-6, BLUE, GREY))
+        axes.bar_label(bars, fmt="%.1f" if key == "delta" else "%.2f", padding=2, fontsize=7)
+        axes.set_xlabel(titles[key])
+        axes.set_xlim(0, 1.18 * max(table[key].max(), 1))
+
+
+def recovered_parameters(values: pd.DataFrame, figure: Figure) -> None:
+    """Draw recovered against true values."""
+    for axes, rows in _panels(figure, values, "parameter"):
+        axes.scatter(rows["true"], rows["recovered"], 8, BLUE, alpha=0.5, linewidths=0)
+        axes.axline((rows["true"].median(),) * 2, slope=1, color=GREY, linewidth=0.8)
+        axes.set_xlabel("true")
+    figure.axes[0].set_ylabel("recovered")
+
+
+def recovered_latents(table: pd.DataFrame, figure: Figure) -> None:
+    """Draw how closely each latent's recovered course follows the true one."""
+    axes = figure.subplots()
+    at = _rows(axes, table["name"])
+    axes.hlines(at, table["r_low"], table["r"], color=BLUE)
+    axes.plot(table["r"], at, "o", color=BLUE)
+    axes.set(
+        xlim=(min(0.5, table["r_low"].min() - 0.05), 1.02), xlabel="r between true and recovered"
+    )
+
+
+def confusion(table: pd.DataFrame, figure: Figure) -> None:
+    """Draw how often each model wins, for agents and for whole studies."""
+    names = table["simulated"].unique()
+    for axes, key in zip(
+        figure.subplots(1, 2, sharey=True), ("participants", "studies"), strict=True
+    ):
+        shares = table[key].to_numpy().reshape(len(names), -1)
+        axes.imshow(shares, cmap="Blues", vmin=0, vmax=1, aspect="auto")
+        for (row, column), share in np.ndenumerate(shares):
+            colour = "white" if share > 0.6 else "black"
+            axes.text(column, row, f"{share:.2f}", ha="center", va="center", color=colour, size=7)
+        axes.set_xticks(range(len(names)), names, rotation=35, ha="right")
+        axes.set_yticks(range(len(names)), names)
+        axes.set(title=f"Share of {key}", xlabel="best model")
+    figure.axes[0].set_ylabel("simulated from")
+
+
+def predictive(table: pd.DataFrame, figure: Figure) -> None:
+    """Draw each statistic's simulated range beside its observed value."""
+    labels = table["statistic"] + (": " + table["fit"] if table["fit"].nunique() > 1 else "")
+    axes = figure.subplots()
+    at = _rows(axes, labels)
+    axes.hlines(at, table["low"], table["high"], color=BLUE, linewidth=5, alpha=0.4)
+    axes.plot(table["mean"], at, "|", color=BLUE, markersize=8, label="simulated")
+    axes.plot(table["observed"], at, "o", color=RED, markersize=4, label="observed")
+    axes.set_xlabel("mean over participants")
+    figure.legend(loc="outside right upper")
+
+
+def summary(table: pd.DataFrame, figure: Figure) -> None:
+    """Draw every participant's summaries, with their mean and its standard error."""
+    groups, axes = table.groupby("name", sort=False)["value"], figure.subplots()
+    at = _rows(axes, groups.mean().index)
+    for row, (_, values) in zip(at, groups, strict=True):
+        axes.scatter(values, row + _jitter(len(values)), 10, BLUE, alpha=0.5, linewidths=0)
+    axes.errorbar(
+        groups.mean(), at, xerr=groups.sem().fillna(0), fmt="o", color="black", markersize=4
+    )
+
+
+def courses(latents: pd.DataFrame, runs: list[Any], figure: Figure) -> None:
+    """Draw latents over trials, with a line between runs and a cross for each missed trial."""
+    names, trial = list(latents.columns.drop("missed")), np.arange(1, len(latents) + 1)
+    panels = figure.subplots(len(names), sharex=True, squeeze=False)[:, 0]
+    edges = [index + 0.5 for index in range(1, len(runs)) if runs[index] != runs[index - 1]]
+    for axes, name in zip(panels, names, strict=True):
+        shown = latents[name].notna().to_numpy()
+        axes.plot(trial[shown], latents[name][shown], ".-", linewidth=0.6, markersize=2.5)
+        axes.vlines(edges, 0, 1, GREY, linewidth=0.5, transform=axes.get_xaxis_transform())
+        axes.set_title(name, loc="left", pad=2)
+    missed = trial[latents["missed"] == 1]
+    floor = panels[-1].get_xaxis_transform()
+    panels[-1].plot(missed, np.zeros(len(missed)), "x", color=RED, transform=floor, clip_on=False)
+    panels[-1].set_xlabel("trial")

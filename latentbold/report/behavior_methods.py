@@ -1,0 +1,106 @@
+"""The methods text for the behavioural fits and their checks."""
+
+from collections import Counter
+
+from latentbold.behavior.definition import Model
+from latentbold.behavior.registry import find_model
+from latentbold.core.errors import listing
+from latentbold.plan import Plan
+from latentbold.plan.behavior import Fit
+from latentbold.report.blocks import Methods
+
+_HUYS = (
+    "Huys, Q. J. M., Cools, R., Gölzer, M., Friedel, E., Heinz, A., Dolan, R. J., & Dayan, P. "
+    "(2011). Disentangling the roles of approach, activation and valence in instrumental and "
+    "Pavlovian responding. PLoS Computational Biology, 7(4), e1002028."
+)
+_RIGOUX = (
+    "Rigoux, L., Stephan, K. E., Friston, K. J., & Daunizeau, J. (2014). Bayesian model selection "
+    "for group studies - revisited. NeuroImage, 84, 971-985."
+)
+_METHODS = {
+    "individual": "fitted to each participant by bounded maximum likelihood, from ten starting "
+    "points for each free parameter",
+    "pooled": "fitted to all participants' choices with one set of parameters, by bounded maximum "
+    "likelihood from ten starting points for each free parameter",
+    "hierarchical": "fitted hierarchically: a normal prior on the unconstrained parameters is "
+    "estimated by expectation-maximisation with a Laplace approximation (Huys et al., 2011), and "
+    "each participant's estimate is the mode of their posterior",
+}
+_CHECKS = {
+    "cross_validation": "Out-of-sample accuracy ({fits}) is the mean probability given to each "
+    "participant's choices by the mean estimates of other participants, in five folds.",
+    "recovery": "Recovery of parameters and latents ({fits}) is measured in {studies} studies "
+    "simulated on the participants' own trial sequences.",
+    "confusion": "Model confusion ({fits}) is measured in {studies} studies simulated from each.",
+    "predictive": "A behavioural signature is compared with its values in {simulations} studies "
+    "simulated at the participants' estimates ({fits}).",
+}
+
+
+def _about(name: str, fit: Fit, model: Model) -> str:
+    freed = {*fit.free, *fit.split}
+    free = [
+        f"{key} (one for each {fit.split[key]})" if key in fit.split else key
+        for key, kind in model.parameters.items()
+        if key not in fit.set and (kind.held is None or key in freed)
+    ]
+    cited = f" ({_short(model.reference)})" if model.reference else ""
+    text = f"{name}: {model.description.rstrip('.')}{cited}. Free parameters: {listing(free)}."
+    text += "".join(f" {key} is held at {value:g}." for key, value in fit.set.items())
+    if model.state:
+        reset = None if fit.reset == "none" else fit.reset or model.reset
+        text += (
+            f" Learning starts afresh with each {reset}."
+            if reset
+            else " Learning carries across runs."
+        )
+    if fit.method == "hierarchical" and fit.prior_by not in (None, "none"):
+        text += f" Each level of {fit.prior_by} has its own prior."
+    return text
+
+
+def _short(reference: str) -> str:
+    """Shorten "Name, A., & Other, B. (2000). Title." for citing in the text."""
+    authors, bracket, rest = reference.partition(" (")
+    names = [part.removeprefix("& ") for part in authors.split(", ")[::2]]
+    who = " & ".join(names) if len(names) < 3 else f"{names[0]} et al."
+    return f"{who}, {rest.partition(')')[0]}" if bracket else reference
+
+
+def describe(plan: Plan) -> Methods:
+    """Say, from the plan alone, how behaviour is modelled."""
+    text, fits, checks = Methods(), plan.behavior, plan.behavior_checks
+    models = {name: find_model(fit.address) for name, fit in fits.items()}
+    counts = Counter(fit.method for fit in fits.values())
+    for method, count in counts.items():
+        opening = "One model is" if count == 1 else f"{count} models are"
+        each = [_about(n, fit, models[n]) for n, fit in fits.items() if fit.method == method]
+        closing = "Missed and forced trials add nothing to the likelihood."
+        if count > 1:
+            closing += (
+                f" The models are compared by {'integrated ' * (method == 'hierarchical')}BIC"
+            )
+            closing += (
+                "."
+                if method == "pooled"
+                else ", and by protected exceedance probabilities (Rigoux et al., 2014)."
+            )
+            text.references += [_RIGOUX] * (method != "pooled")
+        text.paragraphs.append(" ".join([f"{opening} {_METHODS[method]}.", *each, closing]))
+    text.references += [model.reference for model in models.values() if model.reference]
+    text.references += [_HUYS] * ("hierarchical" in counts)
+    sentences = [
+        sentence.format(fits=listing(names), studies=checks.studies, simulations=checks.simulations)
+        for check, sentence in _CHECKS.items()
+        if (names := checks.fits(check, fits))
+    ]
+    for name, summary in plan.summary.items():
+        kind = "a difference between two means" if summary.minus is not None else "the mean"
+        cells = f" for each {' and '.join(summary.by)}, with a repeated-measures ANOVA" * bool(
+            summary.by
+        )
+        sentences.append(f"The summary {name} is {kind} of {summary.value}{cells}.")
+    text.paragraphs += [" ".join(sentences)] * bool(sentences)
+    text.references = list(dict.fromkeys(text.references))
+    return text
