@@ -3,7 +3,7 @@
 Usage: python benchmarks/first_level.py FOLDER [PART ...]
 
 The parts are `main` (the default), `three`, `runs` and `inputs`; each takes up to six minutes.
-FOLDER keeps the simulated data for the next time, and needs about 12 GB for all the parts.
+FOLDER keeps the simulated data for the next time, and needs about 22 GB for all the parts.
 """
 
 import argparse
@@ -74,8 +74,14 @@ def write_bold(path, kind, mask, affine, rng):
             stream.write((baseline + 12 * state).astype(kind.dtype).tobytes())
 
 
+def _copy(image, run):
+    """Give each run a file of its own, since links to one file would be hashed only once."""
+    path = image.with_name(f"{run}-{image.name}")
+    return path if path.exists() else shutil.copyfile(image, path)
+
+
 def dataset(folder, name, n_runs=4):
-    """Simulate one run, and link the others' images to it; their events differ."""
+    """Simulate one run, and copy its image for the others; their events differ."""
     kind, root = KINDS[name], folder / f"{name.replace(' ', '')}-{n_runs}"
     if (root / "dataset_description.json").exists():
         return root
@@ -101,7 +107,7 @@ def dataset(folder, name, n_runs=4):
             derived / f"{stem}-brain_mask.nii.gz"
         )
         (derived / f"{stem}-preproc_bold.json").write_text('{"RepetitionTime": 1.0}')
-        (derived / f"{stem}-preproc_bold{kind.extension}").hardlink_to(image)
+        (derived / f"{stem}-preproc_bold{kind.extension}").hardlink_to(_copy(image, run))
     (root / "dataset_description.json").write_text(
         json.dumps({"Name": "Simulated", "BIDSVersion": "1.9.0"})
     )

@@ -108,7 +108,7 @@ class Pool:
             effects, spread = solution @ rows.T, inverse @ rows.T
             if self.one_variance:
                 factor = (self.squares[chunk] - (solution * total).sum(axis=1)) / dof
-        found: dict[str, tuple[Floats, Floats]] = {}
+        found: dict[str, tuple[np.ndarray, np.ndarray]] = {}
         start = 0
         for name, contrast in self.pooling.contrasts.items():
             own = slice(start, start := start + len(contrast))

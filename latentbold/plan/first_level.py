@@ -180,11 +180,10 @@ class Glm(FirstLevel):
     def _check(self) -> Self:
         if (self.hrf == "fir") != bool(self.fir_delays):
             raise ValueError('hrf = "fir" and fir_delays go together: give both or neither')
+        count = sum(1 + len(event.modulator_names()) for event in self.events.values())
+        if count * len(suffixes(self.hrf, self.fir_delays)) > limits.REGRESSORS:
+            raise ValueError(f"it has more regressors than the limit of {limits.REGRESSORS:,}")
         names = self.regressors()
-        if len(names) > limits.REGRESSORS:
-            raise ValueError(
-                f"{len(names):,} regressors are over the limit of {limits.REGRESSORS:,}"
-            )
         if repeated := [name for name in set(names) if names.count(name) > 1 or name == "constant"]:
             raise ValueError(f"two regressors would be named '{min(repeated)}'. Rename one")
         for key in self.sweep:

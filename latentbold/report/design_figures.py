@@ -91,7 +91,7 @@ def draw_coverage(path: Path, figure: Figure) -> None:
     mask, grid = read_volume(path)
     image = nib.as_closest_canonical(to_image(mask[mask > 0], mask > 0, grid.affine))
     mask, sizes = image.get_fdata(), nib.affines.voxel_sizes(image.affine)
-    titles = ("Back to front", "Left to right", "Left to right, from above")
+    titles = ("From the right", "From behind", "From above")
     for axis, (axes, title) in enumerate(zip(figure.subplots(1, 3), titles, strict=True)):
         across, up = np.delete(sizes, axis)
         depth = np.ma.masked_equal(mask.sum(axis=axis).T, 0)

@@ -61,7 +61,7 @@ def _model(name: str, glm: Glm) -> str:
     if glm.behavior:
         text += f" Latent variables come from the fit {listing(glm.behavior)}."
     contrasts = [
-        f"{key} ({rows if isinstance(rows, str) else 'an F test of ' + ', '.join(rows)})"
+        f"{key} ({rows.strip() if isinstance(rows, str) else 'an F test of ' + ', '.join(rows)})"
         for key, rows in glm.contrasts.items()
     ]
     if contrasts:

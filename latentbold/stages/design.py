@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
 
-from latentbold.core.errors import InputError, combined, for_each
+from latentbold.core.errors import InputError, combined, for_each, listing
 from latentbold.dataset import Run, Step
 from latentbold.plan.first_level import HIGH_VIF
 from latentbold.stages import exclusions
@@ -87,15 +87,31 @@ def summarize(analysis: Analysis, participants: Sequence[str]) -> list[str]:
     vifs = pd.DataFrame(rows, columns=VIF_COLUMNS).astype({"run": "Int64", "vif": float})
     rows = [[name, *row] for name, own in decided.items() for row in own["rows"]]
     excluded = pd.DataFrame(rows, columns=exclusions.COLUMNS).astype({"run": "Int64"})
-    with analysis.results.step("designs", vifs=vifs, excluded=excluded) as step:
+    routine = _routine(designs, len(remain))
+    with analysis.results.step("designs", vifs=vifs, excluded=excluded, routine=routine) as step:
         if not step.current:
             step.table("vif.tsv", vifs)
             step.table("exclusions.tsv", excluded)
+            for text in routine:
+                step.note(text)
             _warn(step, vifs)
     _enforce_max_vif(analysis, vifs)
     if not remain and len(participants) == len(analysis.dataset.participants):
         raise InputError("[exclusions] leaves no participant. exclusions.tsv lists the reasons.")
     return remain
+
+
+def _routine(designs: Mapping[tuple[str, str], Any], n_participants: int) -> list[str]:
+    """Word, once each, the decisions that hold for all of a participant's runs."""
+    whose: dict[tuple[str, str], list[str]] = {}
+    for (participant, glm), own in designs.items():
+        for text in own["routine"]:
+            whose.setdefault((glm, text), []).append(participant)
+    return [
+        f"Every run{'' if len(names) == n_participants else ' of ' + listing(names)} "
+        f"(GLM {glm}): {text}"
+        for (glm, text), names in whose.items()
+    ]
 
 
 def _worst(vifs: pd.DataFrame) -> list[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -26,18 +26,14 @@ RESPONSES = ("choice", "response_time")
 
 @dataclass
 class Notes:
-    """Decisions, each with the runs that it applies to and whether it is a warning."""
+    """Decisions, with whether each is a warning and its runs; and each modulator's count of n/a."""
 
     runs: dict[tuple[str, bool], list[Run]] = field(default_factory=dict)
+    gaps: Counter[str] = field(default_factory=Counter)
 
     def add(self, run: Run, text: str, warn: bool = False) -> None:
         """Record a decision about a run."""
         self.runs.setdefault((text, warn), []).append(run)
-
-    def sentences(self, glm: str) -> Iterator[tuple[str, bool]]:
-        """Give each decision once, with its runs."""
-        for (text, warn), runs in self.runs.items():
-            yield f"{listing(dict.fromkeys(run.name for run in runs))} (GLM {glm}): {text}", warn
 
 
 def columns_used(glm: plan.Glm) -> set[str]:
@@ -200,7 +196,8 @@ class Selector:
         for index, run in enumerate(self.runs):
             own = runs == index
             if not own.any():
-                self.notes.add(run, f"there is no trial of the event '{event.name}'.", not quiet)
+                if not quiet:
+                    self.notes.add(run, f"there is no trial of the event '{event.name}'.", True)
                 continue
             for key, values in event.modulators.items():
                 about = f"the modulator '{key}' of '{event.name}'"
@@ -209,8 +206,7 @@ class Selector:
                     fault = "is n/a on every trial" if gaps.all() else "has no variance"
                     self.notes.add(run, f"{about} {fault}, so it has no regressor there.", True)
                 elif gaps.any():
-                    text = f"{about} is n/a on {gaps.sum()} trial(s), which add nothing to it."
-                    self.notes.add(run, text)
+                    self.notes.gaps[modulated(event.name, key)] += int(gaps.sum())
 
     def _note_coverage(self) -> None:
         """Tell of kinds of row that no event takes, and of runs that are mostly without events."""

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import csv
 import io
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +16,9 @@ from latentbold.core import limits
 from latentbold.core.errors import InputError, listing
 from latentbold.core.estimability import Estimability, Pooling, Weights
 from latentbold.core.regressor_names import modulated
-from latentbold.core.tables import read_table, table_bytes
+from latentbold.core.table_text import guard
 from latentbold.dataset import Run, Step
+from latentbold.dataset.names import stem
 from latentbold.regressors import (
     concatenated,
     design_matrix,
@@ -85,7 +88,7 @@ class Design:
         poolings = self._estimability(contrasts)
         stacked = self.concatenate and len(self.runs) > 1
         if stacked:
-            files = {self.variant.path(self.runs, "design.tsv", space=False): self._stacked()}
+            files = {self.variant.path(self.runs, "design.tsv", space=False): self._stacked}
         else:
             names = (self.variant.path(self.runs, "design.tsv", run) for run in self.runs)
             files = dict(zip(names, self.matrices, strict=True))
@@ -113,6 +116,7 @@ class Design:
             "start_time": run.start_time,
         }
 
+    @cached_property
     def _stacked(self) -> pd.DataFrame:
         return concatenated(self.matrices, self.task, [f"run{run.number}" for run in self.runs])
 
@@ -151,7 +155,7 @@ class Design:
         if len(self.runs) > 1 and (apart or spanning):
             lengths = [len(matrix) for matrix in self.matrices]
             regressors = self.task if apart else []
-            tables[None] = variance_inflation(self._stacked(), regressors, spanning, lengths)
+            tables[None] = variance_inflation(self._stacked, regressors, spanning, lengths)
         return [[run, *row] for run, table in tables.items() for row in table.to_numpy().tolist()]
 
     def _modulator_sd(self, rows: Weights) -> float | None:
@@ -173,9 +177,18 @@ class Design:
             unused = [key for p in poolings if index not in p.shares for key in p.contrasts]
             if unused:
                 self.notes.add(run, f"adds nothing to the contrast(s) {listing(unused)}.", True)
-        for text, warn in self.notes.sentences(self.variant.glm):
-            step.note(text, warn)
         about = f"{self.sources.participant} (GLM {self.variant.glm})"
+        step.facts["routine"] = []
+        for (text, warn), runs in self.notes.runs.items():
+            if len(runs) < len(self.runs) or warn:
+                step.note(f"{_run_names(runs)} (GLM {self.variant.glm}): {text}", warn)
+            else:  # told once for all participants, and on each one's page
+                step.facts["routine"].append(text)
+        if self.notes.gaps:
+            step.note(
+                f"{about}: trials with n/a keep their event and add nothing to "
+                f"{listing(f'{name} ({count} n/a)' for name, count in self.notes.gaps.items())}."
+            )
         if spanning := [key for p in poolings if p.how == "regressors" for key in p.contrasts]:
             step.note(
                 f"{about}: no run alone can estimate {listing(spanning)}, so the regressors were "
@@ -189,17 +202,30 @@ class Design:
                 )
 
 
-def _table(matrix: pd.DataFrame) -> bytes:
+def _run_names(runs: list[Run]) -> str:
+    """Name runs without repeating what they share: `sub-01_task-a_run-1, run-3`."""
+    first, *others = runs
+    ends = (
+        stem(dict(p for p in run.entities.items() if p not in first.entities.items()))
+        for run in others
+    )
+    return listing([first.name, *ends])
+
+
+def _table(matrix: pd.DataFrame) -> str:
     """Format numbers several times faster than a general table writer can."""
-    stream = io.BytesIO()
-    stream.write(table_bytes(matrix.iloc[:0]))
-    np.savetxt(stream, matrix.to_numpy(), fmt="%.15g", delimiter="\t")
+    stream = io.StringIO()
+    csv.writer(stream, delimiter="\t", lineterminator="\n").writerow(map(guard, matrix.columns))
+    for rows in np.array_split(matrix.to_numpy(), len(matrix) // 50 + 1):
+        filled = rows.any(axis=0)
+        line = "\t".join(np.where(filled, "%.15g", "0").tolist()) + "\n"
+        stream.write((line * len(rows)) % tuple(rows[:, filled].ravel().tolist()))
     return stream.getvalue()
 
 
 def read_designs(root: Path, facts: Mapping[str, Any]) -> list[pd.DataFrame]:
     """Read back what `Design.write` wrote, one matrix a run."""
-    tables = [read_table(root / name).to_numpy(float) for name in facts["files"]]
+    tables = [pd.read_csv(root / name, sep="\t", dtype=float).to_numpy() for name in facts["files"]]
     runs = facts["runs"]
     if len(tables) < len(runs):
         (stacked,), tables = tables, []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,13 +14,14 @@ import pandas as pd
 
 from latentbold.core.errors import InputError, listing
 from latentbold.core.expressions import derive
-from latentbold.core.images import Grid, open_image
+from latentbold.core.images import Grid, damaged, open_image
 from latentbold.core.syntax import names_in
 from latentbold.core.tables import column, find_column
 from latentbold.dataset import Run
 from latentbold.stages.analysis import Analysis
 
 MISSED = "_missed"
+SECONDS_BY_CODE = {16: 1e-3, 24: 1e-6}  # NIfTI's units of time
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,29 @@ class Header:
     grid: Grid
     n_volumes: int
     t_r: float
+
+
+def _read_header(run: Run) -> Header:
+    """Read a run's header, and check that its file and its mask fit it."""
+    image = open_image(run.bold)
+    kind = image.get_data_dtype()
+    if len(image.shape) != 4 or image.shape[3] < 2 or kind.kind not in "fiu":
+        raise InputError(
+            f"{run.bold} has the shape {image.shape} and the type {kind}, and so is no series of "
+            "volumes of real numbers. Give the whole preprocessed run."
+        )
+    if (
+        run.bold.suffix == ".nii"
+        and run.bold.stat().st_size < math.prod(image.shape) * kind.itemsize
+    ):
+        raise damaged(run.bold, "it is too small for the size in its header")
+    grid, mask = Grid.of(image), Grid.of(open_image(run.mask))
+    if not grid.matches(mask):
+        raise InputError(
+            f"{run.mask} has {mask}, but its run has {grid}. Resample the mask to the run."
+        )
+    unit = SECONDS_BY_CODE.get(int(image.header["xyzt_units"]) & 0b111000, 1)
+    return Header(grid, image.shape[3], float(image.header["pixdim"][4]) * unit)
 
 
 class Sources:
@@ -64,22 +89,9 @@ class Sources:
         }
 
     def header(self, run: Run) -> Header:
-        """Read a run's header, and check that its mask fits it."""
+        """Give a run's header."""
         if run.number not in self._headers:
-            image = open_image(run.bold)
-            if len(image.shape) != 4 or image.shape[3] < 2:
-                raise InputError(
-                    f"{run.bold} has the shape {image.shape}, and so is no series of volumes. "
-                    "Give the whole preprocessed run."
-                )
-            grid, mask = Grid.of(image), Grid.of(open_image(run.mask))
-            if not grid.matches(mask):
-                raise InputError(
-                    f"{run.mask} has {mask}, but its run has {grid}. Resample the mask to the run."
-                )
-            unit = {"msec": 1e-3, "usec": 1e-6}.get(image.header.get_xyzt_units()[1], 1)
-            t_r = float(image.header.get_zooms()[3]) * unit
-            self._headers[run.number] = Header(grid, image.shape[3], t_r)
+            self._headers[run.number] = _read_header(run)
         return self._headers[run.number]
 
     def require_one_grid(self, runs: list[Run]) -> None:

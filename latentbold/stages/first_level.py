@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from typing import Any
 
@@ -46,6 +47,9 @@ def fit(analysis: Analysis, participant: str, threads: int = 1) -> None:
     if not runs:
         return
     images = [[run.name, run.space, run.bold, run.mask] for run in runs]
+    analysis.results.records(participant)  # recalls the hashes of images that have not changed
+    with ThreadPoolExecutor(threads) as pool:
+        list(pool.map(analysis.results.hashes, [run.bold for run in runs]))
     with ExitStack() as stack:
 
         def open_step(key: str, **inputs: Any) -> Step:

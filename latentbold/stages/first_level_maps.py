@@ -127,13 +127,12 @@ class _Writer:
 
 
 def _note_comparison(step: Step, about: str, models: Mapping[str, Model]) -> None:
-    for glm, model in models.items():
-        if single := sorted(set(model.task) - set(testable(model))):
-            step.note(
-                f"{about}: {listing(single)} of {glm} occur in one fold only and cannot be "
-                "cross-validated, so they were removed from the data for every GLM.",
-                warn=True,
-            )
+    single = [name for m in models.values() for name in sorted(set(m.task) - set(testable(m)))]
+    if single:
+        step.note(
+            f"{about}: regressors that occur in one fold only cannot be cross-validated, so these "
+            f"were removed from the data for every GLM: {listing(dict.fromkeys(single))}."
+        )
     nuisance = {
         frozenset(name for design in model.designs for name in design if name not in model.task)
         for model in models.values()

@@ -105,5 +105,5 @@ class Study:
         return self.map(contrast).mean()
 
     def notes(self, participant="sub-01"):
-        records = self.analysis.results.records(participant)
+        records = self.analysis.results.records(participant) + self.analysis.results.records()
         return "\n".join(note for record in records for note in record.notes)

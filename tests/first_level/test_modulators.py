@@ -61,7 +61,7 @@ def test_a_trial_with_no_value_keeps_its_event_and_is_counted(study):
     study.add(events, modulated(events))
     study.fit(VALUE)
     assert study.effect("value") == pytest.approx(0.5, rel=0.02)
-    assert "is n/a on 2 trial(s)" in study.notes()
+    assert "win_x_value (2 n/a)" in study.notes()
     assert study.table("contrast_maps.tsv")["modulator_sd"].item() == pytest.approx(
         events["value"].std()
     )

@@ -40,6 +40,23 @@ def test_simulated_noise(model, tr, n, rho, white):
     assert (z > 3.2905).mean() / 0.001 < 1.5
 
 
+@pytest.mark.parametrize("runs", ["separate", "concatenate"])
+def test_short_runs_combined_by_precision_for_t_and_f(runs):
+    rng = np.random.default_rng(4)
+    images = [
+        nib.Nifti1Image(noise(rng, 20_000, 70, 0.5, 0.3)[:, None, None], np.eye(4))
+        for _ in range(4)
+    ]
+    designs = [
+        random_design(rng, 70, 2.0, False).assign(b=random_design(rng, 70, 2.0, True)["a"])
+        for _ in images
+    ]
+    model = Model(designs, {"t": [{"a": 1}], "f": [{"a": 1}, {"b": 1}]}, ["a", "b"], runs=runs)
+    found = fit_glms(images, np.ones((20_000, 1, 1), bool), {"m": model}).contrasts["m"]
+    rates = [(estimate.maps["z"] > 1.645).mean() / 0.05 for estimate in found.values()]
+    np.testing.assert_allclose(rates, 1, atol=0.15)
+
+
 def test_neighbours_with_unrelated_noise_each_get_their_own():
     rng = np.random.default_rng(1)
     data = np.stack([noise(rng, 8000, 250, 0.85, 0.3), noise(rng, 8000, 250, 0, 0)], axis=1)

@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 
 from latentbold.core.errors import listing
+from latentbold.core.table_text import unguard
 from latentbold.dataset import Results
 from latentbold.plan import Plan
 from latentbold.plan.first_level import HIGH_VIF
@@ -41,7 +42,9 @@ def participant(results: Results, plan: Plan, participant: str) -> list[Block]:
     blocks: list[Block] = []
     for name in plan.glm:
         blocks += _design(results, name, participant, f"{participant} design {name}")
-        rows = _facts(results, f"design {name}", participant).get("vif", [])
+        facts = _facts(results, f"design {name}", participant)
+        blocks += [Text(f"In every run, {text}") for text in facts.get("routine", [])]
+        rows = facts.get("vif", [])
         table = pd.DataFrame(rows, columns=["run", "kind", "name", "VIF", "efficiency", "culprits"])
         if len(high := table[table["VIF"] > HIGH_VIF]):
             blocks.append(Table(high, f"GLM {name}: VIFs over {HIGH_VIF}.", ["warn"] * len(high)))
@@ -79,8 +82,7 @@ def _timing(results: Results, glm: str, participants: list[str]) -> Text:
 
 def _design(results: Results, glm: str, participant: str, name: str) -> list[Block]:
     facts = _facts(results, f"design {glm}", participant)
-    design = results.table(facts["files"][0]) if facts else None
-    if design is None:
+    if not facts:
         return []
     run = facts["runs"][0]
     task = [key for key in run["columns"] if key in facts["task"]]
@@ -91,7 +93,8 @@ def _design(results: Results, glm: str, participant: str, name: str) -> list[Blo
         f"GLM {glm}, {participant}, run {run['number']}: the task regressors, each scaled to its "
         f"peak, and their correlations. The design also holds {listing(others, 12)}."
     )
-    draw = partial(figures.draw_design, design[task][: run["n_volumes"]], run)
+    design = pd.read_csv(results.root / facts["files"][0], sep="\t", nrows=run["n_volumes"])
+    draw = partial(figures.draw_design, design.rename(columns=unguard)[task], run)
     return [Figure(name, caption, draw, (8.0, figures.height(len(task))))]
 
 
