@@ -20,3 +20,22 @@ def latentbold(*arguments, status=0, **options):
 
 def read_tsv(path):
     return pd.read_csv(path, sep="\t")
+
+
+def visible(folder):
+    """The content of each result file, by its path within the folder."""
+    paths = (path for path in sorted(folder.rglob("*")) if path.is_file())
+    named = {str(path.relative_to(folder)): path for path in paths}
+    return {n: path.read_bytes() for n, path in named.items() if not n.startswith((".", "slurm/"))}
+
+
+def differing(first, second):
+    """The names of the result files that two folders do not have in common, byte for byte."""
+    first, second = visible(first), visible(second)
+    return sorted(name for name in first | second if first.get(name) != second.get(name))
+
+
+def edit(path, old, new):
+    text = path.read_text()
+    assert old in text
+    path.write_text(text.replace(old, new, 1))

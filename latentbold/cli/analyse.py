@@ -5,16 +5,18 @@ from typing import Any
 
 import click
 
+from latentbold import __version__
 from latentbold.cli import options
 from latentbold.core.errors import InputError
 
 
-@click.command("run", cls=options.Command, hidden=True)
+@click.command("run", cls=options.Command)
 @options.dataset
 @click.argument("level", type=click.Choice(list(options.LEVELS)), metavar="participant|group")
 @options.labels
 @options.resources
 @options.no_report
+@click.version_option(__version__, prog_name="latentbold")
 def run(**given: Any) -> None:
     """Analyse a BIDS dataset as its plan says.
 

@@ -23,7 +23,7 @@ class _Main(click.Group):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         self.format_commands(ctx, formatter)
-        options = (p for p in [*analyse.run.params, *self.params] if isinstance(p, click.Option))
+        options = (p for p in analyse.run.params if isinstance(p, click.Option))
         rows = (option.get_help_record(ctx) for option in options)
         with formatter.section("Options"):
             formatter.write_dl([row for row in rows if row])

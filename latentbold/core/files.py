@@ -63,6 +63,17 @@ def read_json(path: Path) -> dict[str, Any]:
     return content
 
 
+def with_neighbours(path: Path) -> list[Path]:
+    """List a file and, if it is Python, the files beside it that it imports, however indirectly."""
+    found = [path]
+    for file in found if path.suffix == ".py" else []:
+        statements = re.findall(r"(?m)^\s*(?:from|import)\s.*", read_text(file))
+        modules = sorted(set(re.findall(r"\w+", " ".join(statements))))
+        beside = (path.with_name(f"{module}.py") for module in modules)
+        found += [other for other in beside if other.is_file() and other not in found]
+    return found
+
+
 def write_atomic(path: Path, content: bytes | str) -> Path:
     """Write a file so that it appears whole or not at all."""
     path.parent.mkdir(parents=True, exist_ok=True)

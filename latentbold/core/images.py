@@ -10,6 +10,7 @@ import numpy as np
 from isal import igzip
 from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
+from zlib_ng import zlib_ng
 
 from latentbold.core import limits
 from latentbold.core.errors import InputError
@@ -105,5 +106,9 @@ def to_image(
 
 
 def image_bytes(image: nib.Nifti1Image) -> bytes:
-    """Return the content of a ``.nii.gz`` file; the same image always gives the same bytes."""
-    return igzip.compress(image.to_bytes(), compresslevel=1, mtime=0)
+    """Return the content of a ``.nii.gz`` file; the same image always gives the same bytes.
+
+    isal is not used here: its output now and then differs between processes.
+    """
+    packer = zlib_ng.compressobj(1, wbits=31, strategy=zlib_ng.Z_RLE)
+    return packer.compress(image.to_bytes()) + packer.flush()

@@ -109,8 +109,8 @@ class Dataset:
     @cached_property
     def version(self) -> dict[str, list[str]]:
         """The space, resolution and so on of everyone's images: those of the first participant."""
-        first = next((name for name in self.participants if self._derived(name)), None)
-        return derivatives.single_version(self.images(first or self.participants[0]))
+        usable = (name for name in self.participants if self.without_images(name) != [name])
+        return derivatives.single_version(self.images(next(usable, self.participants[0])))
 
     @property
     def space(self) -> str | None:

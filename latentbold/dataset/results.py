@@ -13,6 +13,7 @@ import xxhash
 
 from latentbold.core.files import label
 from latentbold.core.tables import read_table
+from latentbold.dataset.description import DESCRIPTION
 from latentbold.dataset.fingerprint import FileHashes, digest, software
 from latentbold.dataset.step import Record, Step, clear
 
@@ -88,6 +89,7 @@ class Results:
                     old.large = record.large
                     old.write(path)
                 record = old
+                self.visited.add(path)
             elif self.dry:
                 raise OutOfDate
             scratch = path.with_suffix(".staged")
@@ -123,14 +125,20 @@ class Results:
         self._retire([path for path in paths if path not in self.visited and path not in spared])
 
     def retire_stale(self, participants: Sequence[str]) -> None:
-        """Remove these participants' results, and the study's, whose sources in OUT changed."""
+        """Remove these participants' results, and the study's, whose sources in OUT changed.
+
+        The study's steps that name no source were made from other steps, and fall with any.
+        """
         for participant in [*participants, None]:
-            while stale := [
-                path
-                for path, record in self._read(participant).items()
-                if path not in self.visited and not self._intact(record.sources)
-            ]:
-                self._retire(stale)
+            while True:
+                records = {
+                    p: r for p, r in self._read(participant).items() if p not in self.visited
+                }
+                stale = [path for path, r in records.items() if not self._intact(r.sources)]
+                if not stale:
+                    break
+                derived = [p for p, r in records.items() if not r.sources and r.key != DESCRIPTION]
+                self._retire(stale + (derived if participant is None else []))
 
     def retire(self, key: str, participant: str | None = None) -> None:
         """Remove one step's results."""

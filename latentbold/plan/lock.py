@@ -10,7 +10,7 @@ from typing import Any
 
 from latentbold import __version__
 from latentbold.core.errors import InputError
-from latentbold.core.files import read_json, require
+from latentbold.core.files import read_json, require, with_neighbours
 from latentbold.plan.dependencies import Inputs, dependencies
 from latentbold.plan.load import make_plan
 from latentbold.plan.schema import Plan
@@ -97,8 +97,8 @@ def _spelt(plan: Plan, spell: Callable[[Path], str]) -> dict[str, Any]:
 
 
 def _hash(path: Path) -> str:
-    """Hash a file; another study's folder is known by the tables at its top."""
-    paths = sorted(path.glob("*.tsv")) if path.is_dir() else [require(path)]
+    """Hash a file with any that it imports, or the tables at the top of another study's folder."""
+    paths = sorted(path.glob("*.tsv")) if path.is_dir() else with_neighbours(require(path))
     found = hashlib.sha256()
     for each in paths:
         found.update(each.read_bytes())

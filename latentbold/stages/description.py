@@ -69,6 +69,6 @@ def _write(analysis: Analysis, done: bool) -> None:
         "Versions": {"python": platform.python_version()} | {n: version(n) for n in LIBRARIES},
         "Plan": analysis.plan.resolved(analysis.out),
     }
-    with analysis.results.step("description", content=content) as step:
+    with analysis.results.step(DESCRIPTION, content=content) as step:
         if not step.current:
             step.json(DESCRIPTION, content)

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from latentbold.core.errors import InputError, listing
-from latentbold.core.files import label, new_folder, require, write_atomic
+from latentbold.core.files import label, new_folder, require, with_neighbours, write_atomic
 from latentbold.core.tables import table_bytes
 from latentbold.dataset.description import finished_plan
 from latentbold.plan import Plan, make_plan
@@ -100,7 +100,8 @@ def _with_files(keys: Any, out: Path, folder: Path, copied: dict[Path, str]) -> 
     if keys not in copied:
         name = f"{FIRST}/{SAMPLE}" if keys == out / SAMPLE else f"files/{keys.name}"
         copied[keys] = f"files/{len(copied)}/{keys.name}" if name in copied.values() else name
-        _copy(keys, folder / copied[keys])
+        for file in with_neighbours(keys):
+            _copy(file, (folder / copied[keys]).with_name(file.name))
     return copied[keys]
 
 

@@ -86,9 +86,10 @@ def _after_success(analysis: Analysis, goal: Goal, participants: list[str], draw
 def _after_failure(analysis: Analysis, participants: list[str], failures: list[Outcome]) -> None:
     """Keep what still holds. Without someone's first level, no group result does."""
     results = analysis.results
-    if any(failure.task.phase == FIRST_LEVEL for failure in failures):
+    if unfitted := [each.task.subject for each in failures if each.task.phase == FIRST_LEVEL]:
         description.unfinished(analysis, certainly=True)
-        results.retire_unvisited(None)
+        for owner in [*unfitted, None]:
+            results.retire_unvisited(owner)
     if results.changed:
         results.retire_stale(participants)
         description.unfinished(analysis)

@@ -60,12 +60,15 @@ def test_outputs_are_restored_and_users_work_is_kept(tmp_path):
 
 
 def test_results_fall_with_their_sources(tmp_path):
+    (tmp_path / "e").write_text("unchanged")
     write(tmp_path, {"a": "1"}, key="a", value=1)
     write(tmp_path, {"b": "1"}, key="b", source=tmp_path / "a")
     write(tmp_path, {"c": "1"}, key="c", source=tmp_path / "b")
-    write(tmp_path, {"d": "1"}, key="d")
-    write(tmp_path, {"a": "2"}, key="a", value=2)
-    Results(tmp_path).retire_stale([])
+    write(tmp_path, {"d": "1"}, key="d", source=tmp_path / "e")
+    results = Results(tmp_path)
+    with results.step("a", value=2) as step:
+        step.file("a", "2")
+    results.retire_stale([])
     assert sorted(path.name for path in tmp_path.glob("[abcd]")) == ["a", "d"]
 
 

@@ -1,9 +1,11 @@
+import json
+
 import pytest
 from running import latentbold
 
 from latentbold.core.errors import InputError
 from latentbold.plan import load_plan
-from latentbold.plan.lock import compare
+from latentbold.plan.lock import compare, freeze
 from latentbold.stages.preregister import lock
 
 PLAN = """
@@ -109,6 +111,20 @@ def test_files_count_by_content_and_the_folder_may_move(path, tmp_path_factory):
     found = compare(load_plan(moved / path.name))
     assert found.statuses == [C, E]
     assert [deviation.key for deviation in found.deviations] == ["roi.drawn.image"]
+
+
+def test_a_model_file_is_frozen_with_the_files_that_it_imports(path):
+    for name, text in {
+        "mine": "from rules import rule",
+        "rules": "import rates",
+        "rates": "",
+    }.items():
+        path.with_name(f"{name}.py").write_text(text + "\n")
+    path.write_text(PLAN.replace("rescorla_wagner", "mine.py:model"))
+    path.with_suffix(".lock").write_text(json.dumps(freeze(load_plan(path), path.parent, {})))
+    assert compare(load_plan(path)).statuses == [C, C]
+    path.with_name("rates.py").write_text("ALPHA = 0.3")
+    assert compare(load_plan(path)).statuses == [E, C]
 
 
 def test_an_edited_lock_is_refused(path):
