@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from latentbold.core.errors import InputError
 from latentbold.core.permutation import Rearrangements, p_values
 from latentbold.group import simulation, smoothness
 from latentbold.group.lattice import Lattice
@@ -60,10 +61,10 @@ def peak_rft(search: Search) -> Outcome:
     """Peak height by random field theory, or Bonferroni's bound where that is lower."""
     field, _, details = _random_field(search)
     # The Euler characteristic counts peaks only when they are high. Lower down it falls again,
-    # so p is held to at least its uncorrected value and that of every higher voxel.
+    # so p is held to at least that of every higher voxel.
     order = np.argsort(-search.height)
     heights, p = search.height[order], np.empty(len(order))
-    p[order] = np.maximum.accumulate(np.maximum(field.peak_p(heights), search.uncorrected(heights)))
+    p[order] = np.maximum.accumulate(field.peak_p(heights))
     return search.by_voxel(np.where(search.height > 1, p.clip(max=1), 1), **details)
 
 
@@ -132,13 +133,19 @@ def _permute(
     fit, settings = search.fit, search.settings
     ways = Rearrangements(fit, settings.permutations, settings.seed, flips=is_understated(fit))
     null = null_distribution(fit, ways, measure, search.sign, search.threads)
-    null[0] = observed.max()
+    # The arrangement observed, and any mirror image of it, must tie with it despite rounding.
+    null[np.isclose(null, null[0], rtol=1e-6)] = observed.max()
     kind = "sign flips" if ways.flips else "permutations"
     details = {"permutations": ways.count, "rearranged": f"all {kind}" if ways.exact else kind}
     return p_values(observed, null), details
 
 
 def _random_field(search: Search) -> tuple[RandomField, np.ndarray, dict[str, Any]]:
+    if search.fit.design.dof < 4:
+        raise InputError(
+            "Too few participants: random field theory needs 4 degrees of freedom, and the design "
+            f"leaves {search.fit.design.dof}. Use a permutation correction."
+        )
     fwhm = smoothness.spm_fwhm(search.residuals, search.mask)
     if search.radius is None:
         resels = resel_counts(search.region, fwhm)

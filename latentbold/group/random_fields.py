@@ -76,13 +76,17 @@ class RandomField:
 
     def expected_clusters(self, u: ArrayLike) -> np.ndarray:
         """The expected Euler characteristic above `u`."""
-        return np.asarray(self.tails * np.tensordot(self.resels, self._densities(u), 1))
+        densities = self._densities(u)
+        # A region full of holes has negative resel counts, yet holds at least one voxel.
+        return np.asarray(
+            self.tails * np.maximum(np.tensordot(self.resels, densities, 1), densities[0])
+        )
 
     def peak_p(self, u: ArrayLike) -> np.ndarray:
         """The chance of a peak as high as `u` anywhere; Bonferroni's bound where that is lower."""
         one_voxel = self.tails * self.distribution.tail(u) ** self.maps
         return np.asarray(
-            np.minimum(-np.expm1(-self.expected_clusters(u).clip(0)), self.n_voxels * one_voxel)
+            np.minimum(-np.expm1(-self.expected_clusters(u)), self.n_voxels * one_voxel)
         )
 
     def cluster_p(self, u: float, size: ArrayLike) -> np.ndarray:

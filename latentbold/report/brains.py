@@ -66,12 +66,15 @@ def _draw(image: Path, mni: bool, unit: str, figure: "matplotlib.figure.Figure")
     top = float(np.abs(values).max()) or 1.0
     colours: dict[str, Any] = {"cmap": "RdYlBu_r", "vmin": -top, "vmax": top}
     panels = [(_extreme(values, axis), anatomy.mean(axis=axis), axis, "") for axis in range(3)]
-    cuts = list(enumerate(np.rint(apply_affine(np.linalg.inv(affine), peak)).astype(int)))
+    cuts = list(enumerate(peak))
     if unit == PROBABILITY:  # it fills the brain, so projections would show nothing
         colours, panels = {"cmap": "viridis", "vmin": 0, "vmax": 1}, []
-        cuts = [(2, round(share * (values.shape[2] - 1))) for share in np.linspace(0.32, 0.8, 7)]
-    for axis, index in cuts:
-        title = f"{'xyz'[axis]} = {affine[axis, axis] * index + affine[axis, 3]:.0f}"
+        cuts = [
+            (2, affine[2, 3] + affine[2, 2] * z) for z in np.linspace(0.3, 0.8, 7) * values.shape[2]
+        ]
+    for axis, mm in cuts:
+        index = min(round((mm - affine[axis, 3]) / affine[axis, axis]), values.shape[axis] - 1)
+        title = f"{'xyz'[axis]} = {round(mm)}"
         panels.append((values.take(index, axis), anatomy.take(index, axis), axis, title))
     axes = figure.add_subplot()
     front, back = _side_by_side(panels, axes)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 
 import numpy as np
@@ -21,9 +22,13 @@ class Region:
     mask: np.ndarray
     size: int
 
+    @cached_property
+    def _indices(self) -> tuple[np.ndarray, ...]:
+        return np.nonzero(self.mask)
+
     def mean(self, volume: np.ndarray) -> tuple[float, int]:
         """The mean over the voxels that are not NaN, and their number. No voxels give NaN."""
-        values = volume[self.mask]
+        values = volume[self._indices]
         values = values[np.isfinite(values)]
         return float(values.mean(dtype=float)) if len(values) else np.nan, len(values)
 

@@ -51,6 +51,8 @@ def build_design(test: GroupTest, table: pd.DataFrame) -> GroupDesign:
     effects = [test.effect] if isinstance(test.effect, str) else test.effect
     rows = [weights(effect, list(test.design), "design column") for effect in effects]
     contrast = np.array([[row.get(name, 0.0) for name in test.design] for row in rows])
+    ranks = [np.linalg.matrix_rank(contrast[: count + 1]) for count in range(len(contrast))]
+    contrast = contrast[np.diff(ranks, prepend=0) > 0]  # redundant rows add nothing
     return GroupDesign(matrix, contrast, " or ".join(effects), blocks)
 
 

@@ -183,14 +183,15 @@ class ThisStudy(Study):
         """
         found: People = {who: set() for who in self.participants}
         if self.planned is None:
+            self.results.records()  # they remember the hashes of large maps
             rows = self.maps[self.maps["sweep_parameter"].isna()]
             for who, path in zip(rows["participant_id"], rows["path"], strict=True):
-                found[who].add(_fingerprint(Path(path)))
+                found[who].add(self.results.hashes(Path(path))[:16])
         for who in [] if self.analysis.maps else self.participants:
             found[who].update(map(_fingerprint, self._bold(who)))
             for path in self.analysis.dataset.event_files(who):
                 if b"response_time" in path.read_bytes()[:4096].lower():
-                    found[who].add(_fingerprint(path))
+                    found[who].add(self.results.hashes(path)[:16])
         owners = Counter(mark for marks in found.values() for mark in marks)
         return {who: {mark for mark in marks if owners[mark] == 1} for who, marks in found.items()}
 
@@ -221,9 +222,9 @@ def same_people(first: People, second: People) -> list[tuple[str, str]]:
 
 
 def _fingerprint(path: Path) -> str:
-    """Hash a file's size and a few stretches of it, which is enough to tell data apart."""
+    """Hash scattered stretches of a BOLD file, which is enough to tell it from another."""
     size, digest = path.stat().st_size, xxhash.xxh3_64()
     with path.open("rb") as stream:
-        for part in range(1, 8):
-            digest.update(os.pread(stream.fileno(), 8192, max(0, size * part // 7 - 8192)))
-    return f"{size:x}-{digest.hexdigest()}"
+        for part in range(1, 17):  # irrational steps never keep time with the volumes
+            digest.update(os.pread(stream.fileno(), 4096, int(size * (part * 2**0.5 % 1))))
+    return digest.hexdigest()

@@ -79,21 +79,16 @@ def write_tables(values: RegionValues) -> None:
     """Bring hypotheses.tsv up to date."""
     this = values.this
     evidence, status = [gather(values, each) for each in this.plan.hypothesis], statuses(this.plan)
+    tests = [name for name, t in this.plan.group.items() if t.mixed_effects or t.variance_by]
     with this.results.step(
-        "hypotheses", evidence=evidence, status=status, settings=settings(this)
+        "hypotheses", evidence=evidence, status=status, tests=tests, settings=settings(this)
     ) as step:
         if not step.current:
             table = judge(this, evidence).assign(status=status)
             first = ["contrast", "roi", *STATISTICS[:5], "sign", "verdict", "status", "name"]
             step.table("hypotheses.tsv", table[[*first, *table.columns.drop(first)]])
-            each = [
-                e.values.rename("value")
-                .rename_axis("participant_id")
-                .reset_index()
-                .assign(hypothesis=n)
-                for n, e in enumerate(evidence, 1)
-            ]
-            step.table("hypothesis_values.tsv", pd.concat(each))
+            for name in sorted(set(table["group"]).intersection(tests)):
+                step.note(f"Hypotheses on group.{name} give all participants one variance.")
 
 
 def settings(this: ThisStudy) -> list[int]:

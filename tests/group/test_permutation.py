@@ -173,3 +173,21 @@ def test_the_family_wise_error_rate_is_nominal(noise, mixed):
         p.append(group.infer(maps, settings=settings).values["pcorr"].min())
     assert stats.binomtest(int((np.array(p) <= 0.1).sum()), len(p), 0.1).pvalue > 0.01
     assert np.mean(p) == pytest.approx(0.51, abs=0.06)
+
+
+@pytest.mark.parametrize("correction", ["peak_permutation", "cluster_mass", "tfce"])
+def test_an_enormous_effect_ties_with_its_mirror_image(noise, correction):
+    for seed in range(5):
+        maps = noise(7, seed, shape=(6, 6, 6))
+        maps.values[:] += 300
+        result = group.infer(maps, settings=group.Settings(correction))
+        assert result.values["pcorr"].min() == 2 / 128
+
+
+def test_random_field_p_values_stay_valid_in_a_sieve_of_a_region(noise):
+    maps = noise(12)
+    sieve = (np.indices(maps.mask.shape) % 2).sum(axis=0) < 2
+    for correction in ("peak_rft", "cluster_rft"):
+        settings = group.Settings(correction, cluster_p=0.05)
+        values = group.infer(maps, settings=settings, region=sieve).values
+        assert 0 < values["pcorr"].min() <= values["pcorr"].max() <= 1
