@@ -78,6 +78,14 @@ class GroupDesign:
         nuisance = self.partition()[1]
         return bool(np.allclose(nuisance @ np.linalg.lstsq(nuisance, columns)[0], columns))
 
+    def require_dof(self, correction: str) -> None:
+        """Refuse random field theory where its Euler characteristic would not fall with height."""
+        if correction.endswith("_rft") and self.dof < 4:
+            raise InputError(
+                f"Too few participants ({listing(self.matrix.index)}): random field theory needs 4 "
+                f"degrees of freedom, and the design leaves {self.dof}. Use a permutation test."
+            )
+
     def rows(self, keep: np.ndarray) -> "GroupDesign":
         """The design for a boolean selection of the participants."""
         blocks = None if self.blocks is None else self.blocks[keep]

@@ -3,15 +3,19 @@
 from latentbold.core.group_design import GroupDesign, group_design, one_sample
 from latentbold.core.model_selection import ModelSelection, random_effects
 from latentbold.group.conjunctions import conjunction, overlap, residual_correlation
+from latentbold.group.distributions import Distribution
 from latentbold.group.inference import GroupResult, infer
 from latentbold.group.maps import Maps, load_maps
+from latentbold.group.random_fields import RandomField
 from latentbold.group.search import Settings
 
 __all__ = [
+    "Distribution",
     "GroupDesign",
     "GroupResult",
     "Maps",
     "ModelSelection",
+    "RandomField",
     "Settings",
     "conjunction",
     "group_design",

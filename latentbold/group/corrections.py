@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from latentbold.core.errors import InputError
 from latentbold.core.permutation import Rearrangements, p_values
 from latentbold.group import simulation, smoothness
 from latentbold.group.lattice import Lattice
@@ -141,11 +140,6 @@ def _permute(
 
 
 def _random_field(search: Search) -> tuple[RandomField, np.ndarray, dict[str, Any]]:
-    if search.fit.design.dof < 4:
-        raise InputError(
-            "Too few participants: random field theory needs 4 degrees of freedom, and the design "
-            f"leaves {search.fit.design.dof}. Use a permutation correction."
-        )
     fwhm = smoothness.spm_fwhm(search.residuals, search.mask)
     if search.radius is None:
         resels = resel_counts(search.region, fwhm)

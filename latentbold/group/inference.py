@@ -103,6 +103,7 @@ def _check(maps: Maps, design: GroupDesign, settings: Settings) -> None:
         raise unknown("correction", settings.correction, list(CORRECTIONS), "the settings")
     if len(design.matrix) != len(maps.values):
         raise InputError(f"The design has {len(design.matrix)} rows for {len(maps.values)} maps.")
+    design.require_dof(settings.correction)
     if design.is_f and settings.tail != "two":
         raise InputError(f"An F test has no direction, so its tail cannot be '{settings.tail}'.")
 

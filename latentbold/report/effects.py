@@ -54,16 +54,20 @@ def forest(table: pd.DataFrame, figure: "Figure") -> None:
 
 
 def participants(values: pd.DataFrame, tests: pd.DataFrame, figure: "Figure") -> None:
-    """One contrast: every participant's value in each region, with the mean and its interval."""
-    axes, names = figure.add_subplot(), list(tests["roi"])
-    rows = values["roi"].map({name: row for row, name in enumerate(names)})
-    spread = np.random.default_rng(0).uniform(-0.22, 0.22, len(values))
-    axes.axvline(0, color="black", linewidth=0.7)
-    axes.plot(values["value"], rows + spread, "o", color=BLUE, alpha=0.45, ms=3.5, mew=0)
-    axes.hlines(np.arange(len(names)), tests["ci_low"], tests["ci_high"], "black", zorder=3)
-    axes.plot(tests["mean"], np.arange(len(names)), "D", color="black", ms=4)
-    axes.set_yticks(range(len(names)), [short(name) for name in names])
-    axes.set(ylim=(len(names) - 0.5, -0.5), xlabel=short(tests["contrast"].iloc[0], 70))
+    """A panel for each contrast: every participant in each region, the mean and its interval."""
+    names, contrasts = list(tests["roi"].unique()), tests.groupby("contrast", sort=False)
+    rows = {name: row for row, name in enumerate(names)}
+    panels = figure.subplots(1, len(contrasts), squeeze=False)[0]
+    for axes, (contrast, own) in zip(panels, contrasts, strict=True):
+        dots, middle = values[values["contrast"] == contrast], own["roi"].map(rows)
+        heights = dots["roi"].map(rows) + np.random.default_rng(0).uniform(-0.22, 0.22, len(dots))
+        axes.axvline(0, color="black", linewidth=0.7)
+        axes.plot(dots["value"], heights, "o", color=BLUE, alpha=0.45, ms=3.5, mew=0)
+        axes.hlines(middle, own["ci_low"], own["ci_high"], "black", zorder=3)
+        axes.plot(own["mean"], middle, "D", color="black", ms=3.5)
+        axes.set(ylim=(len(names) - 0.5, -0.5), yticks=[], xlabel=short(contrast, 26))
+        axes.locator_params("x", nbins=4)
+    panels[0].set_yticks(range(len(names)), [short(name, 30) for name in names])
 
 
 def sweep(table: pd.DataFrame, figure: "Figure") -> None:

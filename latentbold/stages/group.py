@@ -23,7 +23,7 @@ from latentbold.stages import (
 )
 from latentbold.stages.analysis import Analysis
 from latentbold.stages.group_model import blame, build_model, units
-from latentbold.stages.group_study import COVARIATES, SAMPLE, TESTS, ThisStudy
+from latentbold.stages.group_study import CONJUNCTIONS, COVARIATES, SAMPLE, TESTS, ThisStudy
 from latentbold.stages.roi_masks import atlas_names, saved_region
 
 Row = dict[str, Any]
@@ -82,7 +82,7 @@ def finish(analysis: Analysis, threads: int) -> None:
     _write(this, TESTS, index, group_test.INDEX_COLUMNS)
     _write(
         this,
-        "conjunctions.tsv",
+        CONJUNCTIONS,
         [{k: v for k, v in row.items() if k != "overlap"} for row in joint],
     )
     _write(this, "overlap.tsv", [row for facts in joint for row in facts["overlap"]])

@@ -91,6 +91,7 @@ def build_model(this: ThisStudy, name: str, subject: str, sweep: Sweep | None = 
                 "Give their paths in a `variance` column of the maps table."
             )
         design = build_design(test, table)
+        design.require_dof(test.correction)
         if design.is_f and test.tail != "two":
             raise InputError("the effect is an F test, which has no direction. Remove `tail`.")
     return Model(name, test, subject, contrasts, studies, parts, table, design, notes)
@@ -167,6 +168,7 @@ def _covariates(test: GroupTest, studies: list[Study]) -> pd.DataFrame:
     if test.studies:
         tables = {study: table.assign(**{STUDY: study.name}) for study, table in tables.items()}
     table = pooled(tables)
+    table = table.assign(participant_id=table.index)
     table.attrs["source"] = "the participants' covariates"
     return table
 

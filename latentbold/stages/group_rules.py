@@ -1,5 +1,6 @@
 """Tests that would mislead: circular ones, and groups compared under one shared prior."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from latentbold.core.tables import read_table
 from latentbold.stages.covariates import STUDY, names_groups
 from latentbold.stages.group_model import Model
 from latentbold.stages.group_study import (
+    CONJUNCTIONS,
     SAMPLE,
     TESTS,
     People,
@@ -22,7 +24,7 @@ from latentbold.stages.group_study import (
 
 @dataclass
 class Selection:
-    """The result from which a region was drawn."""
+    """The result from which a region was drawn: a contrast, a difference of two, or a list."""
 
     contrast: str
     effect: str
@@ -30,8 +32,8 @@ class Selection:
 
     def repeated_by(self, contrasts: tuple[str, ...], people: People) -> list[str]:
         """Those who would be tested again on this contrast, under any GLM."""
-        chosen = {name.rpartition(".")[2] for name in self.contrast.split(" - ")}
-        if chosen.isdisjoint(name.rpartition(".")[2] for name in contrasts):
+        chosen = {_short(name) for name in re.split(" - |, ", self.contrast)}
+        if chosen.isdisjoint(map(_short, contrasts)):
             return []
         return [who for who, _ in same_people(people, self.people)]
 
@@ -51,6 +53,9 @@ def selection_of(this: ThisStudy, name: str) -> Selection | None:
         if (design := Path(folder, str(row.design))).is_file():
             people = {who: people.get(who, set()) for who in read_table(design)["participant_id"]}
         return Selection(str(row.contrast), str(row.effect), people)
+    joint = read_table(folder / CONJUNCTIONS) if (folder / CONJUNCTIONS).is_file() else tests[:0]
+    for row in joint[(joint == image).any(axis=1)].itertuples():
+        return Selection(str(row.of), INTERCEPT, read_sample(folder / SAMPLE))
     return None
 
 
@@ -107,6 +112,11 @@ def require_prior_by(this: ThisStudy, model: Model) -> None:
                 f'[behavior.{name}] use a hierarchical fit with prior_by = "{groups[0]}", or set '
                 'prior_by = "none" to treat them as one on purpose.'
             )
+
+
+def _short(contrast: str) -> str:
+    """A contrast's name without its study or GLM."""
+    return re.sub(r"^([^:]+:)?([A-Za-z]\w*\.(?=\D))?", "", contrast)
 
 
 def _compared_groups(model: Model) -> list[str]:

@@ -9,6 +9,7 @@ import pandas as pd
 import xxhash
 
 from latentbold.core.errors import InputError, for_each, unknown
+from latentbold.core.files import require
 from latentbold.core.images import Grid, open_image
 from latentbold.core.tables import read_table
 from latentbold.core.volumes import require_same_grid
@@ -19,6 +20,7 @@ from latentbold.stages.analysis import Analysis
 SAMPLE = "sample.tsv"
 COVARIATES = "covariates.tsv"
 TESTS = "group_tests.tsv"
+CONJUNCTIONS = "conjunctions.tsv"
 NATIVE_SPACES = (
     "T1w",
     "T2w",
@@ -46,7 +48,7 @@ class Study:
     def maps(self) -> pd.DataFrame:
         """The maps table."""
         own = self.root / maps.INFER_TABLE
-        return maps.read_maps(own if own.exists() else self._file(maps.FIRST_LEVEL_TABLE))
+        return maps.study_maps(own if own.exists() else self._file(maps.FIRST_LEVEL_TABLE))
 
     @cached_property
     def covariates(self) -> pd.DataFrame:
@@ -110,9 +112,9 @@ class ThisStudy(Study):
     def maps(self) -> pd.DataFrame:
         """The user's table, the first level's, or the rows that the first level will write."""
         if self.analysis.maps:
-            return maps.read_users_maps(self.analysis.maps, self.plan.data.exclude)
+            return maps.study_maps(self.analysis.maps, self.plan.data.exclude)
         if self.planned is None:
-            return maps.read_maps(self.root / maps.FIRST_LEVEL_TABLE)
+            return maps.study_maps(self.root / maps.FIRST_LEVEL_TABLE)
         rows = [(who, name) for who in self.planned for name in self.plan.t_contrasts]
         table = pd.DataFrame(rows, columns=["participant_id", "contrast"])
         return table.reindex(columns=maps.COLUMNS).assign(space=self.space)
@@ -148,14 +150,16 @@ class ThisStudy(Study):
         require_same_grid({"this study's": self.grid, str(image): Grid.of(open_image(Path(image)))})
 
     def require_one_grid(self) -> None:
-        """Open every map's header, or one of each participant's runs."""
-        if self.planned is None:
-            named = self.maps.melt("participant_id", maps.FILES).dropna().drop_duplicates("value")
-            paths = list(zip(named["participant_id"], map(Path, named["value"]), strict=True))
-        else:
-            paths = [(who, self._bold(who)[0]) for who in self.planned]
-        grids = for_each(lambda entry: Grid.of(open_image(entry[1])), paths)
-        require_same_grid({f"{w} ({p})": g for (w, p), g in zip(paths, grids, strict=True)})
+        """Compare every map's header, or that of one run of each participant."""
+        if self.planned is not None:
+            _compare_grids([(who, self._bold(who)[0]) for who in self.planned])
+            return
+        named = self.maps.melt("participant_id", maps.FILES).dropna().drop_duplicates("value")
+        images = list(zip(named["participant_id"], map(Path, named["value"]), strict=True))
+        for_each(require, (path for _, path in images if not path.is_file()))
+        with self.results.step("grids", images=images) as step:
+            if not step.current:
+                _compare_grids(images)
 
     @cached_property
     def covariates(self) -> pd.DataFrame:
@@ -219,6 +223,11 @@ def same_people(first: People, second: People) -> list[tuple[str, str]]:
     owner = {mark: who for who, marks in second.items() for mark in marks}
     found = ((who, owner[mark]) for who, marks in first.items() for mark in marks & owner.keys())
     return sorted(set(found))
+
+
+def _compare_grids(images: list[tuple[str, Path]]) -> None:
+    grids = for_each(lambda entry: Grid.of(open_image(entry[1])), images)
+    require_same_grid({f"{who} ({path})": g for (who, path), g in zip(images, grids, strict=True)})
 
 
 def _fingerprint(path: Path) -> str:

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Collection
+from functools import lru_cache
 from pathlib import Path
 
 import pandas as pd
 
 from latentbold.core.errors import InputError, listing, unknown
-from latentbold.core.files import label, participant_id
+from latentbold.core.files import label, participant_id, require
 from latentbold.core.tables import column, find_column, place, read_table
 from latentbold.core.volumes import is_mni
 from latentbold.dataset.names import parse_entities
@@ -19,7 +20,34 @@ FIRST_LEVEL_TABLE = "contrast_maps.tsv"
 INFER_TABLE = "input_maps.tsv"
 
 
-def read_maps(path: Path) -> pd.DataFrame:
+def study_maps(path: Path, exclude: Collection[str] | None = None) -> pd.DataFrame:
+    """Read our maps table or, given `exclude`, a user's. Every test asks, so it is parsed once."""
+    return _parsed(path, require(path).read_bytes(), None if exclude is None else tuple(exclude))
+
+
+def single_space(table: pd.DataFrame) -> str | None:
+    """The space that the maps name, if any. Those that name none are taken to be in MNI."""
+    named = table["space"].dropna().unique()
+    if len(named) == 0:
+        return None
+    if len(named) > 1 or (table["space"].isna().any() and not is_mni(named[0])):
+        groups = table.groupby(table["space"].fillna("none named"))["participant_id"].unique()
+        described = "; ".join(f"{space}: {listing(who, 6)}" for space, who in groups.items())
+        raise InputError(f"The maps are in different spaces ({described}). Bring them into one.")
+    return str(named[0])
+
+
+def files(rows: pd.DataFrame, name: str) -> list[Path | None]:
+    """One of a table's columns of files."""
+    return [Path(cell) if isinstance(cell, str) else None for cell in rows[name]]
+
+
+@lru_cache(maxsize=4)
+def _parsed(path: Path, content: bytes, exclude: tuple[str, ...] | None) -> pd.DataFrame:
+    return _read(path) if exclude is None else _read_users(path, exclude)
+
+
+def _read(path: Path) -> pd.DataFrame:
     """Read a maps table, with absolute paths, all of `COLUMNS`, and any covariates after them."""
     table = read_table(path, TEXT)
     for name in ("participant_id", "contrast", "path"):
@@ -36,9 +64,9 @@ def read_maps(path: Path) -> pd.DataFrame:
     return table
 
 
-def read_users_maps(path: Path, exclude: Collection[str]) -> pd.DataFrame:
+def _read_users(path: Path, exclude: Collection[str]) -> pd.DataFrame:
     """Read and check a user's maps table, less the participants whom the plan excludes."""
-    table = read_maps(path)
+    table = _read(path)
     if table.empty:
         raise InputError(f"{path} lists no maps.")
     people = table["participant_id"].map(participant_id)
@@ -62,23 +90,6 @@ def read_users_maps(path: Path, exclude: Collection[str]) -> pd.DataFrame:
             f"({listing(table['participant_id'].unique())}), and a group test needs at least 3."
         )
     return table
-
-
-def single_space(table: pd.DataFrame) -> str | None:
-    """The space that the maps name, if any. Those that name none are taken to be in MNI."""
-    named = table["space"].dropna().unique()
-    if len(named) == 0:
-        return None
-    if len(named) > 1 or (table["space"].isna().any() and not is_mni(named[0])):
-        groups = table.groupby(table["space"].fillna("none named"))["participant_id"].unique()
-        described = "; ".join(f"{space}: {listing(who, 6)}" for space, who in groups.items())
-        raise InputError(f"The maps are in different spaces ({described}). Bring them into one.")
-    return str(named[0])
-
-
-def files(rows: pd.DataFrame, name: str) -> list[Path | None]:
-    """One of a table's columns of files."""
-    return [Path(cell) if isinstance(cell, str) else None for cell in rows[name]]
 
 
 def _space_in(path: str) -> str | None:

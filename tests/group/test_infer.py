@@ -1,8 +1,10 @@
 """The group stage on maps made elsewhere."""
 
 import shutil
+from typing import get_args
 
 import numpy as np
+import pandas as pd
 import pytest
 from group.maps_study import (
     AFFINE,
@@ -22,6 +24,10 @@ from running import latentbold, read_tsv
 from scipy import stats
 
 from latentbold.core.errors import InputError
+from latentbold.dataset import Results
+from latentbold.plan import load_plan
+from latentbold.plan.group import Correction
+from latentbold.report.sections import hypotheses, maps, regions
 
 QUICK = "permutations = 200\n"
 REGIONS = f"""
@@ -200,6 +206,9 @@ def test_conjunction_and_pooled_test_across_studies(two_studies):
     assert at(image(out, "pooled_stat-effect"), SITE) == pytest.approx(x @ y / (x @ x), rel=1e-5)
     with pytest.raises(InputError, match="circular"):
         infer(second, plan.replace('effect = "score"', ""))
+    reused = f'[roi.joint]\nimage = "{next(out.glob("group/*both_desc-clusters*"))}"\n'
+    with pytest.raises(InputError, match="circular"):
+        infer(second, reused + hypothesis("a", "joint"), "again")
 
 
 def test_a_conjunction_needs_only_the_other_studys_group_maps(two_studies):
@@ -310,3 +319,28 @@ def test_bad_input_is_named(tmp_path, table, change, plan, message):
     write_table(tmp_path, change(table))
     with pytest.raises(InputError, match=message):
         infer(tmp_path, f"[group.test]\n{plan}")
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_any_small_input_gives_a_report_or_our_own_error(tmp_path, seed):
+    random = np.random.default_rng(seed)
+    shape, count = random.choice([1, 2, 5, 8], 3), random.choice([3, 4, 9])
+    name = random.choice(["<b>$x$", "../up", "=1+1", "2", "a.b"]).item()
+    rows = [(f"p{number}", name, f"{number}.nii") for number in range(count)]
+    for _, _, path in rows:
+        save(
+            tmp_path / path,
+            random.normal(2, 1, shape).round(seed % 3) * (random.random(shape) > 0.02),
+        )
+    write_table(tmp_path, pd.DataFrame(rows, columns=["participant_id", "contrast", "path"]))
+    correction = get_args(Correction)[seed % len(get_args(Correction))]
+    plan = f'[group.t]\ncorrection = "{correction}"\n{QUICK}'
+    plan += '[roi]\n"1" = { image = "0.nii", threshold = 2 }\n' + hypothesis(name, "1")
+    try:
+        out = infer(tmp_path, plan)
+    except InputError:
+        return
+    p = image(out, "stat-p")
+    assert ((p >= 0) & (p <= 1)).all()
+    for section in (hypotheses, maps, regions):
+        assert section.build(Results(out), load_plan(tmp_path / "plan.toml"))

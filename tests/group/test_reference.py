@@ -165,6 +165,13 @@ def test_conjunction_tables(second_level, null):
         found[["n_voxels", "x", "y", "z"]].to_numpy().tolist()
         == spm[["k", "x", "y", "z"]].to_numpy().tolist()
     )
+    model = json.loads((folder / "summary.json").read_text())["two_sample"]
+    count = 2 if null == "global" else 1
+    joint = group.RandomField(Distribution(22), np.array(model["resels"]), 7896, maps=count)
+    height = Distribution(22).threshold(0.001 ** (1 / count))
+    p = joint.cluster_p(height, found["n_voxels"] / np.prod(model["fwhm_voxels"]))
+    assert p == pytest.approx(spm["cluster_p_fwe"].to_numpy(), abs=1e-5)
+    assert joint.peak_p(found["peak_t"]) == pytest.approx(spm["peak_p_fwe"].to_numpy(), abs=1e-5)
 
 
 @pytest.mark.parametrize("case", ["iso6", "iso9", "aniso", "mixture"])

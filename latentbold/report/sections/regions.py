@@ -11,6 +11,8 @@ from latentbold.report.blocks import Block, Figure, Methods, Table, Text
 TITLE = "Regions of interest"
 ORDER = 45
 
+_PANELS = 4
+
 
 def build(results: Results, plan: Plan) -> list[Block]:
     """The tests, each region's coverage, and every participant's value."""
@@ -30,18 +32,18 @@ def build(results: Results, plan: Plan) -> list[Block]:
         Text(f"Two-tailed tests of each contrast's mean in each region ({corrected})."),
         Table(shown, "Tests"),
         Table(
-            coverage.reset_index(), "Voxels with data, and the share of each region that they are"
+            coverage.reset_index(),
+            "Voxels with data, and their share of each region: mean and least over participants",
         ),
     ]
-    for contrast, own in tests.groupby("contrast", sort=False):
-        blocks.append(
-            Figure(
-                f"regions {contrast}",
-                f"{contrast}: every participant, and the mean with its 95% interval",
-                partial(effects.participants, values[values["contrast"] == contrast], own),
-                (6.0, 0.8 + 0.3 * len(own)),
-            )
+    contrasts, height = list(tests["contrast"].unique()), 0.9 + 0.3 * len(coverage)
+    for start in range(0, len(contrasts), _PANELS):
+        names = contrasts[start : start + _PANELS]
+        draw = partial(
+            effects.participants, *(t[t["contrast"].isin(names)] for t in (values, tests))
         )
+        caption = "Every participant, and the mean with its 95% interval"
+        blocks.append(Figure(f"regions {names[0]}", caption, draw, (3 + 1.6 * len(names), height)))
     return blocks
 
 
