@@ -56,5 +56,7 @@ def simulate(
     columns = {role: sample.records[role] for role in roles}
     for role in set(roles) & set(levels):
         columns[role] = np.array([*levels[role], np.nan], dtype=object)[columns[role]]
-    table = pd.DataFrame(columns).join(sample.latents("agent", {}), rsuffix="_latent")
+    table = pd.DataFrame(
+        {**columns, **sample.latents("agent", {}).drop(columns=roles, errors="ignore")}
+    )
     return table.set_axis(trials.index[read.rows.first])

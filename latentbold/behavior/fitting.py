@@ -119,4 +119,10 @@ def _maximise(likelihood: Likelihood, spans: np.ndarray) -> tuple[np.ndarray, np
     best = values.reshape(len(spans), n_starts, batch).argmin(axis=2) + batch * np.arange(n_starts)
     guess = np.eye(k) * 10 / spans[:, 1, None, None, None]
     minima = likelihood.minimise(spans, candidates[best], guess)
-    return minima.points, minima.converged
+    points = np.where(np.sin(minima.points) ** 2 < 1e-10, 0.0, minima.points)  # exactly the bound
+    for column in range(k):  # a search that stalls on a plateau by the upper bound belongs on it
+        moved = points.copy()
+        moved[np.sin(points[:, column]) ** 2 > 0.5, column] = np.pi / 2
+        flat = likelihood.at(spans, moved[:, None])[:, 0] < minima.values + 1e-9
+        points[flat] = moved[flat]
+    return points, minima.converged

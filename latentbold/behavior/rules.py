@@ -5,9 +5,14 @@ import math
 from latentbold.behavior.definition import Record
 
 
+def _exp(x: float) -> float:
+    """Exponentiate without overflow. Unlike `min`, this comparison lets a NaN through."""
+    return math.exp(700.0 if x > 700.0 else x)
+
+
 def logistic(x: float) -> float:
     """Return 1 / (1 + exp(-x))."""
-    return 1.0 / (1.0 + math.exp(min(-x, 700.0)))
+    return 1.0 / (1.0 + _exp(-x))
 
 
 def softmax(values: Record, beta: float, trial: Record) -> float:
@@ -25,7 +30,7 @@ def softmax(values: Record, beta: float, trial: Record) -> float:
     total = 1.0
     for option in range(len(trial.offered)):
         if trial.offered[option] and option != trial.choice:
-            total += math.exp(min(beta * (values[option] - values[trial.choice]), 700.0))
+            total += _exp(beta * (values[option] - values[trial.choice]))
     return 1.0 / total
 
 

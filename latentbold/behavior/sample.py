@@ -69,7 +69,7 @@ class Sample:
         """The compiled model."""
         try:
             return compiled(self.model, len(self.coding.levels["choice"]))
-        except (NumbaError, NotImplementedError) as error:
+        except (NumbaError, NotImplementedError, LookupError, TypeError, ValueError) as error:
             first = self.of(self.participants[0])
             diagnosis.replay(self.model, self.layout, first, self.space.table(self._typical()))
             raise diagnosis.not_compiled(self.model, error) from error
@@ -105,17 +105,9 @@ class Sample:
             if name not in known:
                 raise unknown("parameter", name, known, self.settings.label)
             self.settings.check_value(known[name], value)
-        records, trials = self.of(participant), self.trials[participant]
-        out = self.trace(records, {**values, **(overrides or {})})[1]
-        chance = out["p_choice"]
-        if (wrong := (records["_choices"] > 0) & ~((chance >= 0) & (chance <= 1 + 1e-9))).any():
-            raise InputError(
-                f"{self.model.origin}: {self.model.name} returns {chance[wrong][0]}, which is no "
-                f"probability, at {trials.rows.place(trials.rows.first[wrong.argmax()])}. Look for "
-                "an overflow, or for an optional input that was n/a on this or an earlier trial."
-            )
+        out = self._checked(participant, {**values, **(overrides or {})})
         columns = {name: out[name] for name in self.model.outputs}
-        return pd.DataFrame({**columns, "missed": trials.missed})
+        return pd.DataFrame({**columns, "missed": self.trials[participant].missed})
 
     def replaced(self, records: np.ndarray) -> "Sample":
         """Return the same participants with other records, such as simulated ones."""
@@ -130,8 +122,10 @@ class Sample:
         )
 
     def verify(self) -> None:
-        """Check on the first trials that the step returns probabilities of the options on offer."""
+        """Check that the step returns probabilities, which on the first trials sum to one."""
         trials, values = self.trials[self.participants[0]], self._typical()
+        for participant in self.participants:
+            self._checked(participant, values)
         records = self.of(self.participants[0])
         for t in np.flatnonzero(records["_choices"])[:_CHECKED_TRIALS]:
             start, total = records[: t + 1].copy(), 0.0
@@ -147,6 +141,19 @@ class Sample:
                     "1. The step must return the probability of trial.choice among the options on "
                     "offer, worked out before it learns from the trial."
                 )
+
+    def _checked(self, participant: str, values: Mapping[str, float]) -> np.ndarray:
+        """Trace a participant's trials, and refuse a step that returns no probability."""
+        records, trials = self.of(participant), self.trials[participant]
+        out = self.trace(records, values)[1]
+        chance = out["p_choice"]
+        if (wrong := (records["_choices"] > 0) & ~((chance >= 0) & (chance <= 1 + 1e-9))).any():
+            raise InputError(
+                f"{self.model.origin}: {self.model.name} returns {chance[wrong][0]}, which is no "
+                f"probability, at {trials.rows.place(trials.rows.first[wrong.argmax()])}. Look for "
+                "an overflow, or for an optional input that was n/a on this or an earlier trial."
+            )
+        return out
 
     def _typical(self) -> dict[str, float]:
         middle = np.full((1, len(self.space.free)), -0.3)

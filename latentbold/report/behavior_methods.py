@@ -46,7 +46,7 @@ def _about(name: str, fit: Fit, model: Model) -> str:
         if key not in fit.set and (kind.held is None or key in freed)
     ]
     cited = f" ({_short(model.reference)})" if model.reference else ""
-    text = f"{name}: {model.description.rstrip('.')}{cited}. Free parameters: {listing(free)}."
+    text = f"[{name}] {model.description.rstrip('.')}{cited}. Free parameters: {listing(free)}."
     text += "".join(f" {key} is held at {value:g}." for key, value in fit.set.items())
     if model.state:
         reset = None if fit.reset == "none" else fit.reset or model.reset

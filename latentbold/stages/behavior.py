@@ -28,8 +28,10 @@ def fit(analysis: Analysis, participants: Sequence[str], threads: int) -> None:
     """
     study = Study(analysis)
     behavior_checks.validate(study)
-    codings = for_each(lambda name: _survey(study, name), analysis.plan.behavior)
-    for (name, section), coding in zip(analysis.plan.behavior.items(), codings, strict=True):
+    for_each(lambda name: _survey(study, name), analysis.plan.behavior)
+    _announce(study)
+    for name, section in analysis.plan.behavior.items():
+        coding = study.coding(name)
         if section.method == "individual":
             _fit_each(study, name, coding, sorted(participants), threads)
         else:
@@ -79,7 +81,7 @@ def latents(
     return stored.by_row(events.index)
 
 
-def _survey(study: Study, name: str) -> Coding:
+def _survey(study: Study, name: str) -> None:
     """Check everyone's trials and find what they share, once for all participants' jobs."""
     inputs = {
         "how": study.recipe(name, whole=False),
@@ -89,13 +91,22 @@ def _survey(study: Study, name: str) -> Coding:
         if not step.current:
             trials = study.trials(name, study.everyone)
             coding = survey(list(trials.values()), study.settings(name))
-            step.facts.update(asdict(coding))
-            for text in _decisions(trials, coding, study.settings(name).model.inputs):
-                step.note(f"Fit {name}: {text}")
-        return Coding(**step.facts)
+            step.facts.update(coding=asdict(coding), notes=_decisions(trials, coding))
 
 
-def _decisions(trials: Mapping[str, Trials], coding: Coding, inputs: Mapping) -> list[str]:
+def _announce(study: Study) -> None:
+    """Note each decision once, however many fits it applies to."""
+    fits: dict[str, list[str]] = {}
+    for name in study.plan.behavior:
+        for text in study.survey(name)["notes"]:
+            fits.setdefault(text, []).append(name)
+    with study.results.step("behavior notes", fits=fits) as step:
+        for text, names in () if step.current else fits.items():
+            whose = "Behaviour" if len(names) == len(study.plan.behavior) else listing(names, 4)
+            step.note(f"{whose}: {text}")
+
+
+def _decisions(trials: Mapping[str, Trials], coding: Coding) -> list[str]:
     """Say what was assumed about the trials, and which of them are not scored or teach nothing."""
     every = list(trials.values())
     counts = {
@@ -107,7 +118,7 @@ def _decisions(trials: Mapping[str, Trials], coding: Coding, inputs: Mapping) ->
             t.forced.sum() for t in every
         ),
     }
-    for role, kind in inputs.items():
+    for role, kind in every[0].settings.model.inputs.items():
         hidden = sum((~t.present(role) & t.present("choice")).sum() for t in every)
         counts[f"answered trials have no {role}, and teach nothing about it"] = (
             hidden * kind.optional

@@ -57,12 +57,16 @@ class Study:
         )
         return [fingerprint(model), self.reading([keys, model.roles])]
 
-    def coding(self, fit: str) -> Coding:
-        """Return what the last survey of a fit's trials found."""
+    def survey(self, fit: str) -> dict[str, Any]:
+        """Return what the last survey of a fit's trials found: their `coding`, and `notes`."""
         record = self.results.record(f"behavior survey {fit}")
         if record is None:
             raise RuntimeError(f"The fit '{fit}' has not been run")
-        return Coding(**record.facts)
+        return record.facts
+
+    def coding(self, fit: str) -> Coding:
+        """Return what all participants' trials share."""
+        return Coding(**self.survey(fit)["coding"])
 
     def files(self, fit: str, participants: list[str]) -> dict[str, Path]:
         """Return the files that hold these participants' fits."""
