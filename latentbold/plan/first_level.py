@@ -140,7 +140,7 @@ class Glm(FirstLevel):
     """Weighted sums of regressors or confounds; a list makes an F contrast."""
     sweep: dict[str, Many[float]] = {}
     """Other values of the learning model's parameters at which to fit the GLM again, one parameter
-    at a time. With several fits, name it in full (`"rl.alpha"`)."""
+    at a time. It is set in all of the GLM's fits, unless named in full (`"rl.alpha"`)."""
 
     def regressors(self) -> list[str]:
         """Name the task regressors, in the order of the design."""
@@ -164,17 +164,12 @@ class Glm(FirstLevel):
                 raise InputError(f"contrasts.{name}: {error}") from None
         return found
 
-    def swept(self, key: str) -> tuple[str, str]:
-        """Give the fit and the parameter that a key of `sweep` means."""
+    def swept(self, key: str) -> tuple[list[str], str]:
+        """Give the fits and the parameter that a key of `sweep` means."""
         for fit in self.behavior:
             if key.startswith(f"{fit}."):
-                return fit, key.removeprefix(f"{fit}.")
-        if len(self.behavior) != 1:
-            raise InputError(
-                f"sweep.{key} needs one fit. Name it in `behavior` or, if that lists several, "
-                f'write "<fit>.{key}" in quotes.'
-            )
-        return self.behavior[0], key
+                return [fit], key.removeprefix(f"{fit}.")
+        return self.behavior, key
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -186,8 +181,8 @@ class Glm(FirstLevel):
         names = self.regressors()
         if repeated := [name for name in set(names) if names.count(name) > 1 or name == "constant"]:
             raise ValueError(f"two regressors would be named '{min(repeated)}'. Rename one")
-        for key in self.sweep:
-            self.swept(key)
+        if self.sweep and not self.behavior:
+            raise ValueError("a sweep needs a fit. Name one in `behavior`")
         self.contrast_weights(["constant", *self._possible_confounds()])
         return self
 

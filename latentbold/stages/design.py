@@ -115,15 +115,15 @@ def _routine(designs: Mapping[tuple[str, str], Any], n_participants: int) -> lis
 
 
 def _worst(vifs: pd.DataFrame) -> list[str]:
-    """Word the highest of these VIFs for each regressor and contrast."""
-    counts = vifs.groupby(["glm", "kind", "name"])["participant_id"].nunique()
-    worst = vifs.sort_values("vif", ascending=False, kind="stable")
+    """Word the highest of these VIFs for each regressor and contrast, the most widespread first."""
+    key = ["glm", "kind", "name"]
+    counted = vifs.assign(designs=vifs.groupby(key)["vif"].transform("size"))
+    worst = counted.sort_values(["designs", "vif"], ascending=False).drop_duplicates(key)
     return [
         f"GLM {row['glm']}: the {row['kind']} '{row['name']}' has a VIF of {row['vif']:.3g} in "
         f"{row['participant_id']}{'' if pd.isna(row['run']) else ' run ' + str(row['run'])}, "
-        f"mainly because of {row['culprits']} "
-        f"({counts[row['glm'], row['kind'], row['name']]} participant(s) affected)."
-        for row in worst.drop_duplicates(["glm", "kind", "name"]).to_dict("records")
+        f"mainly because of {row['culprits']} (the worst of {row['designs']} such design(s))."
+        for row in worst.to_dict("records")
     ]
 
 

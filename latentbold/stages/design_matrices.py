@@ -45,8 +45,8 @@ class Design:
         self.concatenate = glm.runs == "concatenate"
         latents = {fit: sources.latents(fit) for fit in glm.behavior}
         if variant.parameter is not None and variant.value is not None:
-            fit, parameter = glm.swept(variant.parameter)
-            latents[fit] = sources.latents(fit, {parameter: variant.value})
+            fits, parameter = glm.swept(variant.parameter)
+            latents |= {fit: sources.latents(fit, {parameter: variant.value}) for fit in fits}
         self.table = sources.joined(latents, columns_used(glm))
         selector = Selector(sources, runs, glm, self.table)
         self.events, self.notes = selector.events, selector.notes

@@ -126,7 +126,7 @@ def test_max_vif_stops_the_run_and_names_the_culprit(study):
         ('hrf = "fir"', "fir_delays"),
         (f'hrf = "fir"\nfir_delays = {list(range(1001))}', "limit of 2,000"),
         ("high_pass_seconds = 0.008", "not a rate"),
-        ("sweep.alpha = [0.1]", "needs one fit"),
+        ("sweep.alpha = [0.1]", "needs a fit"),
         (
             '[glm.n]\nevents.win = {}\nsmoothing_fwhm = 4\n[model_selection.s]\nglms = ["m", "n"]',
             "differ in smoothing",

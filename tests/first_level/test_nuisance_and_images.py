@@ -121,3 +121,17 @@ def test_too_few_volumes_for_the_design_are_refused(study):
     study.add(trials(), confounds={"framewise_displacement": with_gap(0, np.arange(100) > 5)})
     with pytest.raises(InputError, match="100 volumes for 100 regressors"):
         study.check(PLAN + "censor_fd = 0.5")
+
+
+def test_compcor_takes_the_combined_masks_components_from_older_files(study):
+    endings = ("", "_derivative1", "_power2", "_derivative1_power2")
+    names = [
+        f"{kind}_{axis}{end}" for kind in ("trans", "rot") for axis in "xyz" for end in endings
+    ]
+    names += ["a_comp_cor_00", "a_comp_cor_01"]
+    study.add(trials(), confounds={name: study.rng.normal(size=100) for name in names})
+    (path,) = study.bids.rglob("*timeseries.tsv")
+    masks = '{"a_comp_cor_00": {"Mask": "CSF"}, "a_comp_cor_01": {"Mask": "combined"}}'
+    path.with_suffix(".json").write_text(masks)
+    study.check(PLAN + 'confounds = "compcor"')
+    assert list(study.design().filter(like="comp")) == ["a_comp_cor_01"]
