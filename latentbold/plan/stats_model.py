@@ -220,11 +220,11 @@ class _State:
                 name = " ".join(words)
                 self.groups[name if len(name) <= 60 else f"{len(self.groups) + 1} {name[-55:]}"] = {
                     "contrasts": [f"{GLM}.{contrast}" for contrast in chosen],
-                    "where": where | dict(zip(splits, cell, strict=True)) or None,
+                    "where": where | dict(zip(splits, cell, strict=True)),
                     "design": design,
                     "effect": _written(rows, is_f, "intercept"),
-                    "mixed_effects": node["Model"].get("Type") == "meta" or None,
-                    "tail": None if is_f else "positive",
+                    "mixed_effects": node["Model"].get("Type") == "meta",
+                    "tail": "two" if is_f else "positive",
                 }
 
     def _design(self, node: Node) -> dict[str, str]:

@@ -195,13 +195,15 @@ def test_a_trials_table_is_ordered_by_run_and_trial(tmp_path):
 
 def test_every_fmriprep_version_pairs_its_files(shared, tmp_path):
     table = pd.read_csv(shared / "data/bids_layouts/fmriprep_output_names.tsv", sep="\t")
-    for version, paths in table.groupby("fmriprep_version")["path"]:
-        root = tmp_path / version
+    # A version's names come from several datasets, which pad their run numbers differently.
+    padded = table["path"].str.contains("run-0")
+    paired = set()
+    for (version, padding), paths in table.groupby(["fmriprep_version", padded])["path"]:
+        root = tmp_path / f"{version}-{padding}"
         for path in paths:
             put(root, f"derivatives/fmriprep/{path}", "{}")
         wanted = {path for path in paths if "preproc" in path and path.endswith(".nii.gz")}
         wanted = {p for p in wanted if "space-MNI152NLin2009cAsym" in p and "AROMA" not in p}
-        assert wanted, version
         for path in wanted:
             entities = dict(
                 part.split("-") for part in path.split("/")[-1].split("_") if "-" in part
@@ -214,8 +216,10 @@ def test_every_fmriprep_version_pairs_its_files(shared, tmp_path):
             }
             found = dataset(root, task=entities["task"], space=entities["space"], filter=filters)
             (run,) = found.runs(f"sub-{entities['sub']}")
-            assert str(run.bold).endswith(path) and run.confounds
+            assert run.bold.name == path.split("/")[-1] and run.confounds
             assert entities["space"] in run.mask.name
+            paired.add(version)
+    assert len(paired) == 10
 
 
 @pytest.mark.parametrize("name", ["ds001", "ds005", "ds001734", "ds004455"])
