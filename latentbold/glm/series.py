@@ -12,8 +12,8 @@ from scipy.fft import dct
 
 from latentbold.core.errors import InputError
 from latentbold.core.streaming import stream_voxels
+from latentbold.glm.smoothing import Blur, Singles
 
-Singles = NDArray[np.float32]
 Flags = NDArray[np.bool_]
 Mapper = Callable[..., Any]
 """``map``, or an executor's."""
@@ -115,20 +115,13 @@ class Recording:
         shape = tuple(places.max(axis=0) + 1)
         index = self._blocked(np.asarray(np.ravel_multi_index(tuple(places.T), shape)))
         sigmas = fwhm / np.sqrt(8 * np.log(2)) / self.voxel_mm[::-1]
-        along_z, along_y, along_x = map(_gaussian, shape, sigmas)
-
-        def blur(values: Singles, box: Singles) -> Singles:
-            box[index] = values
-            planes = along_y @ (box.reshape(-1, shape[2]) @ along_x).reshape(shape)
-            return (along_z @ planes.reshape(shape[0], -1)).take(index)
-
         inside = self._blocked(usable).astype(np.float32)
-        weight = inside / np.maximum(blur(inside, np.zeros(np.prod(shape), np.float32)), 1)
+        weight = inside / np.maximum(Blur(shape, sigmas)(inside, index), 1)
 
         def some_volumes(start: int) -> None:
-            box = np.zeros(np.prod(shape), np.float32)
+            blur = Blur(shape, sigmas)
             for volume in range(start, min(start + _VOLUMES_A_TASK, blocks.shape[1])):
-                np.multiply(blur(blocks[:, volume], box), weight, out=blocks[:, volume])
+                np.multiply(blur(blocks[:, volume], index), weight, out=blocks[:, volume])
 
         list(mapper(some_volumes, range(0, blocks.shape[1], _VOLUMES_A_TASK)))
 
@@ -139,13 +132,6 @@ def _describe(block: Singles) -> Singles:
     shift = change.mean(axis=0)
     variance = np.einsum("tv,tv->v", change, change) / len(block) - shift**2
     return np.stack([block[0] + shift, np.sqrt(np.maximum(variance, 0))])
-
-
-def _gaussian(size: int, sigma: float) -> Singles:
-    """Make the matrix that smooths along one axis: a Gaussian of height 1, cut at 4 SD."""
-    distance = np.abs(np.subtract.outer(np.arange(size), np.arange(size)))
-    kernel = np.exp(-0.5 * (distance / sigma) ** 2)
-    return np.where(distance <= int(4 * sigma + 0.5), kernel, 0).astype(np.float32)
 
 
 def _transform(blocks: Singles) -> Singles:

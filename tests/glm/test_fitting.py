@@ -117,7 +117,7 @@ def test_a_censored_volume_has_no_say_in_the_effect_or_the_baseline():
 
 
 def test_smoothing_equals_nilearns_away_from_the_edge():
-    designs, images = study("ab", shape=(15, 11, 9))
+    designs, images = study("ab", shape=(15, 17, 19))
     ours = fit(designs, images, smoothing_fwhm=5, **PLAIN)["d"].volume("t")
     theirs = fit(designs, [smooth_img(images[0], 5)], **PLAIN)["d"].volume("t")
     np.testing.assert_allclose(ours[4:-4, 3:-3, 2:-2], theirs[4:-4, 3:-3, 2:-2], rtol=1e-3)
