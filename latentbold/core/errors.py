@@ -1,11 +1,14 @@
 """The error that users can mend themselves, and helpers that word it."""
 
+import re
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from typing import TypeVar
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
+
+PLACE = re.compile(r"sub-[A-Za-z0-9]+(_[a-z]+-[A-Za-z0-9]+)*")
 
 
 class InputError(ValueError):
@@ -38,14 +41,21 @@ def unknown(kind: str, name: object, available: Iterable[object], where: str = "
 
 
 def combined(problems: Iterable[object], most: int = 20) -> InputError:
-    """Build one error that lists several problems, each once."""
-    texts = list(dict.fromkeys(str(problem) for problem in problems))
-    if len(texts) == 1:
-        return InputError(texts[0])
-    lines = [f"{len(texts)} problems:", *(f"- {text}" for text in texts[:most])]
-    if len(texts) > most:
-        lines.append(f"- and {len(texts) - most} more")
-    return InputError("\n".join(lines))
+    """Build one error that lists several problems; one that many participants share, once."""
+    texts = [text for each in problems for text in getattr(each, "problems", [str(each)])]
+    alike: dict[str, list[str]] = {}
+    for text in sorted(set(texts)):
+        alike.setdefault(PLACE.sub("", text), []).append(text)
+    lines = []
+    for first, *others in alike.values():
+        places = dict.fromkeys(found[0] for other in others if (found := PLACE.search(other)))
+        lines.append(first + f" (Likewise for {listing(places, 8)}.)" * bool(places))
+    if len(lines) > 1:
+        more = [f"- and {len(lines) - most} more"] * (len(lines) > most)
+        lines = [f"{len(lines)} problems:", *(f"- {line}" for line in lines[:most]), *more]
+    error = InputError("\n".join(lines))
+    vars(error)["problems"] = texts  # so that combining it again does not nest
+    return error
 
 
 def for_each(function: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
