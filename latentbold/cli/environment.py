@@ -1,5 +1,6 @@
 """Prepare the process: threads, caches, logging and signals."""
 
+import io
 import logging
 import os
 import shutil
@@ -32,6 +33,8 @@ class _Lines(logging.Handler):
 def prepare() -> None:
     """Set what must be set before NumPy is imported."""
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # a printed plan must be UTF-8 in any locale
     log = logging.getLogger("latentbold")
     log.handlers = [_Lines()]
     log.setLevel(logging.INFO)

@@ -20,6 +20,7 @@ MISSING = {"", "n/a", "na", "nan", "#n/a", "<na>", "null"}
 TRUTH = {"true": "1", "false": "0"}
 TEXT_COLUMNS = {"participant_id", "path", "contrast"}
 STANDARD_COLUMNS = TEXT_COLUMNS | {"onset", "duration", "trial_type", "session", "run", "trial"}
+NO_LIST = re.compile(r"^[+-]?0,\d\d|,\d{4}")
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
@@ -38,7 +39,7 @@ def read_table(path: Path | str, text: Sequence[str] = ()) -> pd.DataFrame:
     places = [f"{path.name}, line {line}" for line in lines]
     columns: dict[str, np.ndarray] = {}
     for name, values in cells.items():
-        standard = re.sub("[ -]", "_", name.casefold())
+        standard = fold(name)
         name = standard if standard in STANDARD_COLUMNS and standard not in cells else name
         columns[name] = _convert(values, numeric=name not in TEXT_COLUMNS and name not in text)
     _read_decimal_commas(columns, places, keep=TEXT_COLUMNS.union(text))
@@ -68,7 +69,7 @@ def _convert(cells: Sequence[str], numeric: bool) -> np.ndarray:
 
 
 def _read_decimal_commas(columns: dict[str, np.ndarray], places: list[str], keep: set[str]) -> None:
-    """Convert columns such as 1,5 unless decimal points elsewhere show that they are lists."""
+    """Convert columns such as 1,5 unless decimal points elsewhere suggest that they are lists."""
     commas = {
         name: values
         for name, values in columns.items()
@@ -85,7 +86,8 @@ def _read_decimal_commas(columns: dict[str, np.ndarray], places: list[str], keep
         for row, cell in enumerate(values)
         if isinstance(cell, str)
     ]
-    if any((values % 1).any() for values in numeric) or any("." in cell for *_, cell in found):
+    points = any((values % 1).any() for values in numeric) or any("." in c for *_, c in found)
+    if points and not any(NO_LIST.search(cell) for *_, cell in found):
         return
     marked = [entry for entry in found if "," in entry[2]]
     if marked and all(THOUSANDS.fullmatch(cell) for *_, cell in marked):
@@ -119,11 +121,16 @@ def source(table: pd.DataFrame) -> str:
     return str(table.attrs.get("source", "the table"))
 
 
+def fold(name: str) -> str:
+    """Spell a column's name for comparison: "Trial Type" is trial_type."""
+    return name.casefold().replace(" ", "_")
+
+
 def find_column(table: pd.DataFrame, name: str) -> str | None:
     """Return the table's own spelling of a column's name, if it has that column."""
     if name in table.columns:
         return name
-    matches = [other for other in table.columns if str(other).casefold() == name.casefold()]
+    matches = [other for other in table.columns if fold(str(other)) == fold(name)]
     return matches[0] if len(matches) == 1 else None
 
 
@@ -167,7 +174,7 @@ def stack(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:
     spelling: dict[str, str] = {}
     renamed = []
     for table in tables:
-        folded = table.columns.str.casefold()
+        folded = table.columns.map(fold)
         if folded.is_unique:
             names = map(spelling.setdefault, folded, table.columns)
             table = table.set_axis(list(names), axis="columns")

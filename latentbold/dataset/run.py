@@ -9,7 +9,7 @@ import pandas as pd
 
 from latentbold.core.errors import InputError
 from latentbold.core.files import read_json
-from latentbold.core.tables import read_table
+from latentbold.core.tables import fold, read_table
 from latentbold.dataset.names import stem
 
 LONGEST_TR = 30.0
@@ -77,7 +77,7 @@ class Run:
 
 def _modern_name(name: str) -> str:
     word = re.sub(r"\d+$", "", name)
-    return OLD_CONFOUNDS.get(word, word.lower()) + name[len(word) :]
+    return OLD_CONFOUNDS.get(word, fold(word)) + name[len(word) :]
 
 
 def timing(

@@ -19,6 +19,7 @@ SAVED = {
         ",".join(f'"{cell}"' for cell in line.split("\t"))
         for line in CLEAN.replace(".", ",").splitlines()
     ),
+    "header words": CLEAN.replace("trial_type", "Trial Type"),
     "byte-order mark": CLEAN.encode("utf-8-sig"),
     "Unicode text": CLEAN.encode("utf-16"),
     "Windows text": CLEAN.replace("\n", "\r\n").encode("cp1252"),
