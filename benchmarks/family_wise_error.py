@@ -1,6 +1,6 @@
 """How often each correction finds something in simulated maps that hold no effect.
 
-Run: python benchmarks/family_wise_error.py [analyses]
+Run: python benchmarks/family_wise_error.py [analyses [scenario [method ...]]]
 """
 
 import sys
@@ -80,8 +80,8 @@ SCENARIOS = {
 }
 
 
-def rates(scenario, analyses):
-    simulate, methods = SCENARIOS[scenario]
+def rates(scenario, analyses, chosen):
+    simulate, methods = SCENARIOS[scenario][0], chosen or SCENARIOS[scenario][1]
     found = dict.fromkeys(methods, 0)
     for seed in range(analyses):
         maps, design = simulate(np.random.default_rng([seed, *scenario.encode()]))
@@ -91,13 +91,14 @@ def rates(scenario, analyses):
     return {name: 100 * count / analyses for name, count in found.items()}
 
 
-def main(analyses=500):
+def main(analyses=500, scenario=None, *methods):
+    analyses, scenarios = int(analyses), [scenario] if scenario else SCENARIOS
     low, high = (100 * count / analyses for count in stats.binom.interval(0.95, analyses, 0.05))
     print(f"{PARTICIPANTS} maps of {MASK.sum()} voxels, {PERMUTATIONS} permutations, two-tailed.")
     print(f"Percentage of {analyses} analyses with any result; 5% gives {low:.1f} to {high:.1f}.")
-    table = pd.DataFrame({scenario: rates(scenario, analyses) for scenario in SCENARIOS})
+    table = pd.DataFrame({name: rates(name, analyses, methods) for name in scenarios})
     print(table.to_string(na_rep="", float_format="{:.1f}".format))
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*sys.argv[1:])

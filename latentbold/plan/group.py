@@ -126,7 +126,7 @@ class GroupTest(Section):
     permutations: Permutations = 10000
     """Permutations, or simulations. A small sample's are enumerated exactly."""
     acf: Literal["mixed", "gaussian"] = "mixed"
-    """The noise for `cluster_simulation`. `gaussian` is too lenient, but replicates older work."""
+    """The noise for `cluster_simulation`. `gaussian` is only for replicating older work."""
     mask: str | None = None
     """An ROI or a conjunction within which to search and correct."""
     atlas: Atlas | None = None

@@ -122,7 +122,7 @@ def _facts(row: dict[Any, Any]) -> str:
         facts.append(f"{row['permutations']:,.0f} {kind.removeprefix('all ')}{exact}")
     if pd.notna(row["smoothness"]):
         facts.append(row["smoothness"])
-    caution = " This lets through more false positives than a corrected test." * _is_lenient(row)
+    caution = " This method does not hold family-wise error down in real data." * _is_lenient(row)
     return f"The effect is {row['meaning']}: {', '.join(facts)}.{caution}"
 
 
