@@ -110,7 +110,8 @@ def against_cpm(trials: pd.DataFrame) -> None:
     ours, rounds = time.perf_counter() - start, peer.fit["iteration"].max()
     r = np.corrcoef(peer.fit["alpha"][-PARTICIPANTS:], fit.parameters["alpha"])[0, 1]
     print(
-        f"Hierarchical fit of the same data: cpm {version('cpm-toolbox')} {theirs:.1f} s ({rounds} rounds)"
+        f"Hierarchical fit of the same data: cpm {version('cpm-toolbox')} {theirs:.1f} s "
+        f"({rounds} rounds)"
     )
     print(
         f"  latentbold {ours:.2f} s with iBIC, {theirs / ours:.0f} times faster; alphas r = {r:.3f}"

@@ -47,7 +47,7 @@ def slot_machines() -> None:
 
 
 def bandits() -> None:
-    errors, checks = {"hierarchical": [], "individual": []}, []
+    errors = {"hierarchical": [], "individual": []}
     for seed in range(STUDIES):
         events = study(bandit, 20, seed)
         true = events.groupby(events["participant_id"].astype(str))[
@@ -56,14 +56,41 @@ def bandits() -> None:
         for method, found in errors.items():
             fit = behavior.fit(events, "rescorla_wagner", method, columns={"outcome": "reward"})
             found.append(fit.parameters[["alpha", "beta"]] - true.to_numpy())
-            if method == "hierarchical":
-                checks.append(behavior.predictive_check(fit, simulations=200))
     print(f"{STUDIES} simulated bandit studies of 20 agents and 160 trials")
     for method, found in errors.items():
         print(f"  RMSE, {method}: {((pd.concat(found) ** 2).mean() ** 0.5).round(3).to_dict()}")
-    table = pd.concat(checks).eval("rejected = p < 0.05").eval("gap = observed - mean")
-    print("  Predictive check of the true model: share rejected, observed less simulated")
-    print(table.groupby("statistic")[["rejected", "gap"]].mean().round(3).to_string())
+
+
+def scheduled(kind: str, rng: np.random.Generator, count: int = 160) -> pd.DataFrame:
+    """Let an agent play two arms whose chances are fixed, walk apart, or swap every 20 trials."""
+    chance = np.tile(rng.uniform(0.2, 0.8, 2), (count, 1))
+    if kind == "random walk":
+        for t in range(1, count):
+            chance[t] = np.clip(chance[t - 1] + rng.normal(0, 0.05, 2), 0.1, 0.9)
+    if kind == "reversals":
+        chance = np.array([[0.8, 0.2], [0.2, 0.8]])[np.arange(count) // 20 % 2]
+    blank = pd.DataFrame({"choice": ["a"] * count, "outcome": 1.0})
+    agent = {"alpha": behavior.logistic(rng.normal(-0.7, 0.5)), "beta": rng.lognormal(1.5, 0.3)}
+    results = {"outcome": rng.random(chance.shape) < chance}
+    played = behavior.simulate(blank, "rescorla_wagner", agent, rng, results, options=["a", "b"])
+    return played[["choice", "outcome"]].assign(a=chance[:, 0], b=chance[:, 1])
+
+
+def predictive_checks() -> None:
+    print(f"Predictive checks of the true model, {STUDIES} studies of 20 agents: `stay` statistics")
+    for kind in ("fixed", "random walk", "reversals"):
+        rng, found = np.random.default_rng(0), {"inferred": [], "stated": []}
+        for _ in range(STUDIES):
+            trials = pd.concat([scheduled(kind, rng).assign(participant_id=n) for n in range(20)])
+            for name, payoffs in {"inferred": {}, "stated": {"a": "a", "b": "b"}}.items():
+                fit = behavior.fit(trials, "rescorla_wagner", payoffs=payoffs)
+                found[name].append(behavior.predictive_check(fit, simulations=200)[:3])
+        for name, tables in found.items():
+            table = pd.concat(tables)
+            rate, gap = (table["p"] < 0.05).mean(), (table["observed"] - table["mean"]).mean()
+            print(
+                f"  {kind}, payoffs {name}: {rate:.1%} rejected; observed less simulated {gap:+.3f}"
+            )
 
 
 if __name__ == "__main__":
@@ -71,3 +98,4 @@ if __name__ == "__main__":
         study_1()
     slot_machines()
     bandits()
+    predictive_checks()

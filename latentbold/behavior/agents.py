@@ -11,7 +11,7 @@ from latentbold.behavior.definition import Label, Model
 from latentbold.behavior.registry import find_model
 from latentbold.behavior.sample import Sample
 from latentbold.behavior.settings import Settings
-from latentbold.behavior.simulation import play
+from latentbold.behavior.simulation import Simulator
 from latentbold.behavior.trials import Trials
 from latentbold.core.errors import InputError, listing
 
@@ -35,7 +35,8 @@ def simulate(
         The agent's parameters. Those that the model holds by default may be left out.
     results
         For an input such as `outcome`, what each option would bring, as (trials, options), with
-        the options in sorted order and labels as indices. By default it is drawn from the table.
+        the options in sorted order and labels as indices. By default it is inferred from the
+        table.
     **settings
         As for `fit`.
 
@@ -51,8 +52,8 @@ def simulate(
     sample = Sample({"agent": read}, how, Coding(levels, {}, *units([read], how)))
     if sample.space.free:
         raise InputError(f"To simulate {found.name}, give {listing(sample.space.free)} too.")
-    sample = sample.replaced(play(sample, "agent", {}, 1, rng, results)[0])
-    roles = [role for role, kind in found.inputs.items() if role in found.choices or kind.causes]
+    simulator = Simulator(sample, results)
+    sample, roles = sample.replaced(simulator.play("agent", {}, 1, rng)[0]), simulator.roles
     columns = {role: sample.records[role] for role in roles}
     for role in set(roles) & set(levels):
         columns[role] = np.array([*levels[role], np.nan], dtype=object)[columns[role]]

@@ -62,6 +62,8 @@ def survey(trials: Sequence[Trials], settings: Settings) -> Coding:
         if not (stated or isinstance(settings.levels(role), tuple)):
             suspects.check_levels(trials, role, found)
         _require_count(trials, settings, role, found)
+    if settings.payoffs:
+        _require_payoffs(trials, settings, levels["choice"])
     splits = {
         name: _sorted(level for one in trials for level in one.levels[name][one.stepped].tolist())
         for name in settings.split
@@ -71,11 +73,12 @@ def survey(trials: Sequence[Trials], settings: Settings) -> Coding:
     ) > limits.SPLIT_PARAMETERS:
         raise InputError(
             f"{settings.label}.split: the columns have too many levels ({cells} combinations). "
-            f"The limits are {limits.SPLIT_PARAMETERS} levels and {limits.SPLIT_CELLS} combinations."
+            f"The limits are {limits.SPLIT_PARAMETERS} levels and {limits.SPLIT_CELLS} "
+            "combinations."
         )
     spread, size = units(trials, settings)
     for role in spread:
-        suspects.check_codes(trials, role, spread[role] + size[role])
+        suspects.check_numbers(trials, role)
     return Coding(levels, splits, spread, size)
 
 
@@ -85,7 +88,7 @@ def units(trials: Sequence[Trials], settings: Settings) -> tuple[dict[str, float
     for role in sorted(
         {unit for p in model.parameters.values() for unit in (p.per, p.like) if unit}
     ):
-        values = np.concatenate([one.values[role][one.present(role)] for one in trials])
+        values = np.concatenate([one.known(role) for one in trials])
         low, high = np.quantile(values, [0.025, 0.975], method="nearest")
         spread[role] = _rounded([high - low, np.ptp(values), abs(high)])
         size[role] = _rounded([max(abs(low), abs(high)), np.abs(values).max()])
@@ -103,7 +106,8 @@ def levels_of(trials: Sequence[Trials], settings: Settings, role: str) -> list[s
     if len(levels) > limits.OPTIONS:
         raise InputError(
             f"{trials[0].place(role, 0)}: there are {len(levels)} different values, such as "
-            f"{listing(levels, 3)}, but {role} takes at most {limits.OPTIONS}. Is it the right column?"
+            f"{listing(levels, 3)}, but {role} takes at most {limits.OPTIONS}. Is it the right "
+            "column?"
         )
     if role == "choice" and settings.options is not None:
         strays, levels = levels, list(dict.fromkeys(map(spell, settings.options)))
@@ -113,6 +117,19 @@ def levels_of(trials: Sequence[Trials], settings: Settings, role: str) -> list[s
         if strays := [option for option in strays if option not in levels]:
             raise InputError(f"'{strays[0]}' is offered, but {problem}")
     return levels
+
+
+def _require_payoffs(trials: Sequence[Trials], settings: Settings, options: list[str]) -> None:
+    if set(trials[0].payoffs) != set(options):
+        raise InputError(
+            f"{settings.label}.payoffs needs one column for each of {listing(options)}."
+        )
+    for one in trials:
+        for option, values in one.payoffs.items():
+            offered = [option in offer for offer in one.offered] if one.offered else True
+            needed = one.present("choice") & one.present("outcome") & ~one.forced & offered
+            problem = f"comes without the payoff of '{option}' that {settings.label}.payoffs names."
+            one.refuse("outcome", needed & np.isnan(values), f"{problem} Fill that column in.")
 
 
 def _require_count(

@@ -11,6 +11,7 @@ from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 import numba
+import numpy as np
 from numba import carray, types
 from numba.extending import intrinsic
 
@@ -34,16 +35,19 @@ _INITIAL: Any = None
 _N_PARAMETERS = 0
 _EVERY_TRIAL = False
 
+_inline: Any = numba.njit(boundscheck=True, error_model="numpy", forceinline=True)
 _compiled: dict[str, Any] = {}
 _lock = threading.Lock()
 
 
-@intrinsic
-def _pointer(typing: Any, address: Any) -> Any:
+def _cast(typing: Any, address: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.inttoptr(arguments[0], context.get_value_type(types.voidptr))
 
     return types.voidptr(types.uintp), generate
+
+
+_pointer: Any = intrinsic(_cast)  # turns an address into a pointer
 
 
 def _loop(values_at: int, trials_at: int, n: int, state_at: int, out_at: int, stride: int) -> float:
@@ -54,13 +58,13 @@ def _loop(values_at: int, trials_at: int, n: int, state_at: int, out_at: int, st
     """
     values, state = _pointer(values_at), _pointer(state_at)
     records, outs = carray(_pointer(trials_at), n, _TRIAL), carray(_pointer(out_at), n, _OUT)
-    memory, words = carray(state, 1, _STATE)[0], carray(state, len(_INITIAL), numba.float64)
+    memory, words = carray(state, 1, _STATE)[0], carray(state, len(_INITIAL), np.float64)
     total, product = 0.0, 1.0
     for t in range(n):
         trial, latents = records[t], outs[t * stride]
         cell = trial._cell
         if trial._reset:
-            flat = carray(values, (cell + 1) * _N_PARAMETERS, numba.float64)
+            flat = carray(values, (cell + 1) * _N_PARAMETERS, np.float64)
             for word in range(len(_INITIAL)):
                 if trial._reset >= _INITIAL[word, 2]:
                     source = int(_INITIAL[word, 1])
@@ -105,14 +109,7 @@ def _jitted(value: Any, names: list[str], key: str, done: dict[int, Any]) -> Any
         names, scope = names_in(function.__code__), dict(function.__globals__)
         closure = tuple(CellType() for _ in function.__closure__ or ())
         copy = _renamed(function, scope, f"{key}_{len(done)}", closure)
-        done[id(function)] = numba.njit(
-            copy,
-            boundscheck=True,
-            error_model="numpy",
-            forceinline=True,
-            no_cpython_wrapper=True,
-            no_cfunc_wrapper=True,
-        )
+        done[id(function)] = _inline(copy)
         for name in names:
             if name in scope:
                 scope[name] = _jitted(scope[name], names, key, done)

@@ -115,14 +115,15 @@ class Label(Input):
     ----------
     levels
         Their names, or how many there must be. By default they are found in the data.
-    aliases
-        Other spellings of named levels.
+    aliases, missing
+        With named levels: their other spellings, and the spellings of n/a.
     unavailable
         A label input with the same levels, which names the one that this input cannot take.
     """
 
     levels: tuple[str, ...] | int | None = None
     aliases: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    missing: Sequence[str] = ()
     unavailable: str | None = None
 
 

@@ -1,6 +1,5 @@
 """Fit a sample by maximum likelihood, alone or pooled, or hierarchically."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
@@ -8,17 +7,16 @@ from typing import Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
+from latentbold.behavior.groups import members_of
 from latentbold.behavior.hierarchical import fit_population, log_marginal
 from latentbold.behavior.likelihood import Likelihood
 from latentbold.behavior.sample import Sample
-from latentbold.core.errors import InputError, listing, unknown
+from latentbold.core.errors import unknown
 
 Method: TypeAlias = Literal["hierarchical", "individual", "pooled"]
 
 METHODS = ("hierarchical", "individual", "pooled")
-LEAST_FOR_A_PRIOR = 5
 STARTS_A_PARAMETER = 10
-EVERYONE = "all"
 POPULATION_COLUMNS = ["group", "parameter", "mean", "variance", "median", "low", "high"]
 
 
@@ -59,7 +57,7 @@ def estimate(
     points, converged, marginal = np.empty((n, k)), np.ones(n, dtype=bool), np.full(n, np.nan)
     priors = []
     if hierarchical:
-        for group, members in members_of(sample, groups).items():
+        for group, members in members_of(sample.participants, groups).items():
             found = fit_population(likelihood, sample.spans[members], seed)
             points[members], converged[members] = found.modes, found.converged
             marginal[members] = log_marginal(likelihood, sample.spans[members], found, seed)
@@ -89,24 +87,6 @@ def used_parameters(sample: Sample) -> np.ndarray:
     return np.array([sample.space.used(seen) for seen in cells]).reshape(len(cells), -1)
 
 
-def members_of(sample: Sample, groups: Mapping[str, str] | None) -> dict[str, np.ndarray]:
-    """Mark the participants who share each prior, and refuse a prior with too few of them."""
-    names = sample.participants
-    if groups is not None and (absent := [name for name in names if pd.isna(groups.get(name))]):
-        raise InputError(f"{sample.settings.label}.prior_by: no level for {listing(absent)}.")
-    levels = np.array([EVERYONE if groups is None else str(groups[name]) for name in names])
-    members = {level: levels == level for level in sorted(set(levels.tolist()))}
-    for level, marks in members.items():
-        if marks.sum() < LEAST_FOR_A_PRIOR:
-            who = "there are" if groups is None else f"level '{level}' of prior_by has"
-            raise InputError(
-                f"{sample.settings.label}: a hierarchical fit needs at least {LEAST_FOR_A_PRIOR} "
-                f"participants to estimate its prior, and {who} only {marks.sum()}. Use the method "
-                '"individual" (each participant alone) or "pooled" (one set of parameters for all).'
-            )
-    return members
-
-
 def _maximise(likelihood: Likelihood, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Screen many candidates, and descend from the best of each of several batches.
 
@@ -119,10 +99,10 @@ def _maximise(likelihood: Likelihood, spans: np.ndarray) -> tuple[np.ndarray, np
     best = values.reshape(len(spans), n_starts, batch).argmin(axis=2) + batch * np.arange(n_starts)
     guess = np.eye(k) * 10 / spans[:, 1, None, None, None]
     minima = likelihood.minimise(spans, candidates[best], guess)
-    points = np.where(np.sin(minima.points) ** 2 < 1e-10, 0.0, minima.points)  # exactly the bound
-    for column in range(k):  # a search that stalls on a plateau by the upper bound belongs on it
-        moved = points.copy()
-        moved[np.sin(points[:, column]) ** 2 > 0.5, column] = np.pi / 2
+    points = minima.points
+    for column in range(k):  # a search that ends beside a bound, or on a plateau, belongs on it
+        moved, share = points.copy(), np.sin(points[:, column]) ** 2
+        moved[:, column] = np.select([share < 1e-8, share > 0.5], [0, np.pi / 2], points[:, column])
         flat = likelihood.at(spans, moved[:, None])[:, 0] < minima.values + 1e-9
         points[flat] = moved[flat]
     return points, minima.converged

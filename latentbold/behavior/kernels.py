@@ -18,11 +18,10 @@ SINE, LOGIT, LOG, LINEAR = range(4)
 MAX_ITERATIONS = 400
 _STEP = 1e-7
 
-_inner = njit(cache=True, error_model="numpy", no_cpython_wrapper=True, no_cfunc_wrapper=True)
-_outer = njit(cache=True, error_model="numpy", nogil=True, no_cfunc_wrapper=True)
+_kernel: Any = njit(cache=True, error_model="numpy", nogil=True)
 
 
-@_outer
+@_kernel
 def natural(x: float, transform: float, offset: float, factor: float) -> float:
     """Take a parameter from the optimiser's unconstrained scale to its own."""
     if transform == SINE:  # unlike a logistic, it reaches its bounds, where many optima lie
@@ -34,7 +33,7 @@ def natural(x: float, transform: float, offset: float, factor: float) -> float:
     return offset + factor * x
 
 
-@_inner
+@_kernel
 def _nll(loop: Any, task: Any, first: int, count: int, x: Array) -> float:
     trials, scales, index, values, state, out = task
     for slot in range(len(index)):
@@ -45,7 +44,7 @@ def _nll(loop: Any, task: Any, first: int, count: int, x: Array) -> float:
     return loop(values.ctypes.data, address, count, state.ctypes.data, out.ctypes.data, 0)
 
 
-@_outer
+@_kernel
 def evaluate(loop: Any, task: Any, spans: Array, points: Array, results: Array) -> None:
     """Find the negative log-likelihood of each span of trials at each of its points."""
     for row in range(len(spans)):
@@ -53,7 +52,7 @@ def evaluate(loop: Any, task: Any, spans: Array, points: Array, results: Array) 
             results[row, point] = _nll(loop, task, spans[row, 0], spans[row, 1], points[row, point])
 
 
-@_inner
+@_kernel
 def _cost(loop: Any, task: Any, span: Array, prior: Array, x: Array) -> float:
     cost = _nll(loop, task, span[0], span[1], x)
     for i in range(len(x)):
@@ -61,7 +60,7 @@ def _cost(loop: Any, task: Any, span: Array, prior: Array, x: Array) -> float:
     return cost
 
 
-@_inner
+@_kernel
 def _update(inverse: Array, step: Array, change: Array, pulled: Array) -> None:
     """Apply the BFGS update to an inverse Hessian, unless the curvature seen is not positive."""
     bend = spread = 0.0
@@ -80,7 +79,7 @@ def _update(inverse: Array, step: Array, change: Array, pulled: Array) -> None:
                 inverse[i, j] *= 2.0
 
 
-@_outer
+@_kernel
 def descend(
     loop: Any,
     task: Any,
@@ -142,7 +141,7 @@ def descend(
         results[row, 0], results[row, 1] = cost, settled
 
 
-@_outer
+@_kernel
 def trace(loop: Any, values: Array, trials: Array, state: Array, out: Array) -> float:
     """Run one sequence of trials, writing each one's latents to its row of `out`."""
     return loop(
@@ -150,7 +149,7 @@ def trace(loop: Any, values: Array, trials: Array, state: Array, out: Array) -> 
     )
 
 
-@_outer
+@_kernel
 def play(
     loop: Any,
     values: Array,

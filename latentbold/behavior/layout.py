@@ -40,7 +40,7 @@ def layout_of(model: Model, n_options: int) -> Layout:
     return Layout(
         np.dtype([(name, "f8") for name in model.parameters], align=True),
         np.dtype(trial, align=True),
-        np.dtype([(n, "f8", size) for n, size in sizes.items()] or [("_", "f8")], align=True),
+        np.dtype([(n, "f8", size) for n, size in sizes.items()] or [("_", "f8", ())], align=True),
         np.dtype([(name, "f8") for name in ("p_choice", "wanted", *model.latents)], align=True),
     )
 

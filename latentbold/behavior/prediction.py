@@ -11,7 +11,7 @@ import pandas as pd
 from latentbold.behavior.definition import Number
 from latentbold.behavior.result import Fit
 from latentbold.behavior.sample import Sample
-from latentbold.behavior.simulation import play
+from latentbold.behavior.simulation import Simulator
 from latentbold.core.errors import InputError
 
 FOLDS = 5
@@ -106,11 +106,12 @@ def predictive_check(
     simulated values; and `p`, twice the share of simulations in the nearer tail.
     """
     sample, rng, measured = fit.sample, np.random.default_rng([fit.seed, 4]), []
+    simulator = Simulator(sample)
     for name, trials in sample.trials.items():
         own, table = sample.of(name), trials.rows.table()
         batch, scored = max(1, _TRIALS_AT_ONCE // len(own)), own["_choices"] > 0
         sizes = np.diff([*range(0, simulations, batch), simulations])
-        agents = (play(sample, name, fit.values(name), size, rng) for size in sizes)
+        agents = (simulator.play(name, fit.values(name), size, rng) for size in sizes)
         parts = [
             pd.DataFrame(signature(Played(sample, name, table, records, scored)))
             for records in itertools.chain([own[None]], agents)

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from latentbold.behavior.comparison import compare_scores, log_evidence
-from latentbold.behavior.fitting import members_of
+from latentbold.behavior.groups import members_of
 from latentbold.behavior.result import Fit, named
-from latentbold.behavior.simulation import simulate_sample, transfer
+from latentbold.behavior.simulation import Simulator
 from latentbold.core.errors import InputError, listing
 
 
@@ -38,7 +38,7 @@ def _agents(fit: Fit, rng: np.random.Generator) -> np.ndarray:
     if fit.population.empty:
         return fit.estimates.values
     points = np.empty(fit.estimates.values.shape)
-    for group, members in members_of(fit.sample, fit.groups).items():
+    for group, members in members_of(fit.sample.participants, fit.groups).items():
         prior = fit.population[fit.population["group"] == group]
         points[members] = rng.normal(prior["mean"], prior["variance"] ** 0.5, points[members].shape)
     return fit.sample.space.to_natural(points, bounded=False)
@@ -56,9 +56,10 @@ def recover(fit: Fit, studies: int = 5, threads: int = 1) -> Recovery:
     """Simulate the whole study several times from a fit, and fit each in the same way."""
     rng, names = np.random.default_rng([fit.seed, 1]), list(fit.sample.space.free)
     rows, courses = [], dict[str, list[float]]()
+    simulator = Simulator(fit.sample)
     for study in range(1, studies + 1):
         truth = _agents(fit, rng)
-        sample = simulate_sample(fit.sample, truth, rng)
+        sample = simulator.study(truth, rng)
         refit = fit.refit(sample, threads)
         for participant, row in zip(sample.participants, truth, strict=True):
             pair = dict(zip(names, row, strict=True)), refit.values(participant)
@@ -97,12 +98,12 @@ def confusion(*fits: Fit, studies: int = 5, threads: int = 1) -> pd.DataFrame:
             "A confusion matrix needs two or more fits with one method and the same choices, "
             f"which {listing(rivals)} are not. List such fits under `confusion`."
         )
-    rows = []
+    rows, simulators = [], {one.name: Simulator(one.sample) for one in fits}
     for name, source in rivals.items():
         rng, evidence = np.random.default_rng([source.seed, 2]), []
         for _ in range(studies):
-            played = simulate_sample(source.sample, _agents(source, rng), rng)
-            refits = (one.refit(transfer(played, one.sample, rng), threads) for one in fits)
+            played = simulators[name].study(_agents(source, rng), rng)
+            refits = (one.refit(simulators[one.name].adopt(played, rng), threads) for one in fits)
             evidence.append([log_evidence(refit.scores) for refit in refits])
         agents, whole = _wins(np.array(evidence)), _wins(np.sum(evidence, axis=2, keepdims=True))
         rows += [(name, *row) for row in zip(rivals, agents, whole, strict=True)]

@@ -16,7 +16,7 @@ from latentbold.core.errors import InputError, unknown
 @functools.cache
 def builtin_models() -> dict[str, Model]:
     """Return the built-in models by name."""
-    found = {}
+    found: dict[str, Model] = {}
     for entry in pkgutil.iter_modules(models.__path__):
         module = importlib.import_module(f"{models.__name__}.{entry.name}")
         found |= {m.name: m for m in vars(module).values() if isinstance(m, Model)}

@@ -13,6 +13,7 @@ from scipy import special
 from latentbold.behavior.comparison import compare_scores
 from latentbold.behavior.definition import Model, Rate
 from latentbold.behavior.fitting import Estimates, Method, estimate, used_parameters
+from latentbold.behavior.groups import require_priors
 from latentbold.behavior.registry import find_model
 from latentbold.behavior.sample import Sample
 from latentbold.behavior.settings import Settings
@@ -176,8 +177,8 @@ def fit(
     prior_by
         A column with one value a participant: each of its levels gets its own prior.
     **settings
-        `name`, and the plan's keys `where`, `columns`, `missing`, `recode`, `options`, `reset`,
-        `set`, `free` and `split`.
+        `name`, and the plan's keys `where`, `columns`, `missing`, `recode`, `options`,
+        `payoffs`, `reset`, `set`, `free` and `split`.
     """
     found = find_model(model)
     how = Settings(found, **{"name": found.name, **settings})
@@ -190,6 +191,8 @@ def fit(
         }
         groups = {name: seen.pop() for name, seen in levels.items() if len(seen) == 1}
     sample = Sample(dict(zip(tables, read, strict=True)), how)
+    if method == "hierarchical":
+        require_priors(sample.participants, groups, how.label)
     sample.verify()
     return fit_sample(sample, method, groups, seed, threads)
 

@@ -81,11 +81,14 @@ class Sample:
 
     def scratch(self) -> tuple[np.ndarray, np.ndarray]:
         """Make room for a state and one trial's latents."""
-        return np.zeros(self.layout.state.itemsize // 8), np.zeros(len(self.layout.out))
+        return np.zeros(self.layout.state.itemsize // 8), np.zeros(self.layout.out.itemsize // 8)
 
     def trace(self, records: np.ndarray, values: Mapping[str, float]) -> tuple[float, np.ndarray]:
         """Run trials at some parameter values; return the NLL and one record of latents a trial."""
-        table, out = self.space.table(values), np.full((len(records), len(self.layout.out)), np.nan)
+        table, out = (
+            self.space.table(values),
+            np.full((len(records), self.layout.out.itemsize // 8), np.nan),
+        )
         out[:, 1] = 1.0  # wanted
         nll = kernels.trace(self.loop, table, as_words(records), self.scratch()[0], out)
         if nll == -math.inf:
@@ -164,7 +167,7 @@ class Sample:
         levels = self.coding.levels
         for role, values in trials.values.items():
             records[role] = _indices(values, levels[role]) if role in levels else values
-        offered = np.ones(records["offered"].shape, dtype=bool)
+        offered: np.ndarray = np.ones(records["offered"].shape, dtype=bool)
         if trials.offered is not None:
             rows = {offer: [o in offer for o in levels["choice"]] for offer in set(trials.offered)}
             offered = np.array([rows[offer] for offer in trials.offered])

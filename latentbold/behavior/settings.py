@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from latentbold.behavior.definition import Label, Model, Positive, Rate
+from latentbold.behavior.definition import Label, Model, Number, Positive, Rate
 from latentbold.core.errors import InputError, unknown
 
 
@@ -25,6 +25,8 @@ class Settings:
         For each categorical input, its levels and the codes that stand for each.
     options
         The options of the task. By default, those found in the data.
+    payoffs
+        For each option, the column with its outcome or its chance of paying, for simulations.
     reset
         A column at whose changes learning starts afresh, or "none". By default, the model's rule.
     set, free, split
@@ -39,6 +41,7 @@ class Settings:
     missing: Mapping[str, Sequence[Any]] = field(default_factory=dict)
     recode: Mapping[str, Mapping[str, Sequence[Any]]] = field(default_factory=dict)
     options: Sequence[Any] | None = None
+    payoffs: Mapping[str, str] = field(default_factory=dict)
     reset: str | None = None
     set: Mapping[str, float] = field(default_factory=dict)
     free: Sequence[str] = ()
@@ -64,6 +67,12 @@ class Settings:
         for role, entry in self.columns.items():
             if isinstance(entry, list | tuple) and role != "offered":
                 raise InputError(f"{self.label}.columns: {role} takes one column, not a list.")
+        outcome = model.inputs.get("outcome")
+        if self.payoffs and not (isinstance(outcome, Number) and outcome.causes == ("choice",)):
+            raise InputError(
+                f"{self.label}.payoffs: {model.name} has no `outcome` that follows from `choice` "
+                "alone. Remove the key."
+            )
         if self.options is not None and isinstance(self.levels("choice"), tuple):
             raise InputError(
                 f"{self.label}.options: {model.name} has its own options, "

@@ -1,12 +1,12 @@
 """Let agents play the study's own trial sequences.
 
 An agent meets the participant's trials, offers and missed responses. Where it chooses as the
-participant did, it gets the same outcome. Where it does not, the outcome was never recorded, so it
-gets one of those that the participant had from that option on the nearest trials.
+participant did, it gets the same outcome; elsewhere, one that is drawn for it (see `payoffs`).
 """
 
 import math
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -14,119 +14,117 @@ from latentbold.behavior import kernels
 from latentbold.behavior.definition import Choice
 from latentbold.behavior.sample import Sample, as_words
 
-_NEAREST = 5
 
+class Simulator:
+    """Plays a sample's trials.
 
-def _causes(sample: Sample, role: str, records: np.ndarray) -> np.ndarray:
-    """Number each trial's combination of the levels that an input results from."""
-    causes = sample.model.inputs[role].causes
-    sizes = [len(sample.coding.levels[cause]) for cause in causes]
-    return np.ravel_multi_index([np.maximum(records[cause], 0) for cause in causes], sizes)
+    Parameters
+    ----------
+    results
+        For a sample of one participant, what each option brings on each trial, for any input.
 
-
-def _possible(
-    sample: Sample, participant: str, role: str, copies: int, rng: np.random.Generator
-) -> np.ndarray:
-    """Draw what each combination of causes would bring, as (copies, trials, combinations)."""
-    records, trials = sample.of(participant), sample.trials[participant]
-    count = math.prod(len(sample.coding.levels[c]) for c in sample.model.inputs[role].causes)
-    table = np.empty((copies, len(records), count), records.dtype[role])
-    shown, happened = trials.present(role), _causes(sample, role, records)
-    for cause in sample.model.inputs[role].causes:
-        happened[records[cause] < 0] = -1
-    time = np.arange(len(records)) + len(records) * trials.reset.cumsum()  # blocks lie far apart
-    for combination in range(count):
-        seen = np.flatnonzero(shown & (happened == combination))
-        seen = seen if len(seen) else np.flatnonzero(shown)
-        width = min(2 * _NEAREST, len(seen))
-        first = np.clip(np.searchsorted(time[seen], time) - _NEAREST, 0, len(seen) - width)
-        near = seen[first[:, None] + np.arange(width)]
-        ranks = np.argsort(np.abs(time[near] - time[:, None]), axis=1, kind="stable")
-        near = np.take_along_axis(near, ranks, axis=1)
-        drawn = near[np.arange(len(near)), rng.integers(min(_NEAREST, width), size=table.shape[:2])]
-        kept = ~shown | (happened == combination)
-        table[..., combination] = np.where(kept, records[role], records[role][drawn])
-    return table
-
-
-def play(
-    sample: Sample,
-    participant: str,
-    values: Mapping[str, float],
-    copies: int,
-    rng: np.random.Generator,
-    results: Mapping[str, np.ndarray] | None = None,
-) -> np.ndarray:
-    """Return `copies` of a participant's records, each played by an agent with these values.
-
-    `results` gives, for an input, what each option brings on each trial, where that is known.
+    Attributes
+    ----------
+    roles
+        The inputs that an agent's choices replace, `choice` first.
     """
-    records, inputs = sample.of(participant), sample.model.inputs
-    fields = sample.layout.trial.fields or {}
-    roles = [role for role, kind in inputs.items() if isinstance(kind, Choice) or kind.causes]
-    roles.sort(key=lambda role: role != "choice")
-    script, tables = np.zeros((len(roles), 3 + len(roles)), dtype=np.int64), []
-    for row, role in zip(script, roles, strict=True):
-        row[0], row[2] = fields[role][1] // 8, sum(table.shape[2] for table in tables)
-        if isinstance(inputs[role], Choice):
-            row[1] = len(sample.coding.levels[role])
-            made = (records[role] >= 0).astype(np.int64)
-            tables.append(np.broadcast_to(made[:, None], (copies, len(records), 1)))
-            continue
-        table, stride = _possible(sample, participant, role, copies, rng), 1
-        if results and role in results:
-            shown = sample.trials[participant].present(role)
-            table[:, shown] = np.asarray(results[role])[shown]
-        offset = np.zeros(len(records), dtype=int)  # of causes that the agent does not influence
-        for cause in reversed(inputs[role].causes):
-            if cause in roles:
-                row[3 + roles.index(cause)] = stride
+
+    def __init__(self, sample: Sample, results: Mapping[str, np.ndarray] | None = None) -> None:
+        self.sample, self._results, self._inputs = sample, results or {}, sample.model.inputs
+        roles = [r for r, kind in self._inputs.items() if isinstance(kind, Choice) or kind.causes]
+        self.roles = sorted(roles, key=lambda role: role != "choice")
+        self._payoffs: dict[str, Any] = {}
+
+    def play(
+        self, participant: str, values: Mapping[str, float], copies: int, rng: np.random.Generator
+    ) -> np.ndarray:
+        """Return `copies` of a participant's records, each played by an agent with these values."""
+        sample, records = self.sample, self.sample.of(participant)
+        fields: Any = sample.layout.trial.fields
+        script = np.zeros((len(self.roles), 3 + len(self.roles)), dtype=np.int64)
+        tables: list[np.ndarray] = []
+        for row, role in zip(script, self.roles, strict=True):
+            row[0], row[2] = fields[role][1] // 8, sum(table.shape[2] for table in tables)
+            if isinstance(self._inputs[role], Choice):
+                row[1] = len(sample.coding.levels[role])
+                made = (records[role] >= 0).astype(np.int64)
+                tables.append(np.broadcast_to(made[:, None], (copies, len(records), 1)))
+            else:
+                row[3:], columns = self._lookup(role, records)
+                table = self._possible(participant, role, copies, rng)
+                tables.append(np.take_along_axis(table, columns[None], axis=2).view(np.int64))
+
+        played = np.tile(records, (copies, 1))
+        kernels.play(
+            sample.loop,
+            sample.space.table(values),
+            as_words(played),
+            script,
+            np.ascontiguousarray(np.concatenate(tables, axis=2)),
+            rng.random((copies, len(records), len(self.roles))),
+            fields["offered"][1] // 8,
+            np.zeros((4, max(*map(len, sample.scratch()), script[:, 1].max()))),
+        )
+        return played
+
+    def study(self, values: np.ndarray, rng: np.random.Generator) -> Sample:
+        """Replace every participant with an agent, given a row of free parameters for each."""
+        played = [
+            self.play(name, dict(zip(self.sample.space.free, row, strict=True)), 1, rng)[0]
+            for name, row in zip(self.sample.participants, values, strict=True)
+        ]
+        return self.sample.replaced(np.concatenate(played))
+
+    def adopt(self, played: Sample, rng: np.random.Generator) -> Sample:
+        """Give this sample the choices and outcomes that another model's agents had."""
+        sample = self.sample.replaced(self.sample.records.copy())
+        for name in sample.participants:
+            source, target = played.of(name), sample.of(name)
+            scored, ours = source[source["_choices"] > 0], np.flatnonzero(target["_choices"])
+            for role in self.roles:
+                if role not in played.model.inputs:
+                    strides, columns = self._lookup(role, target)
+                    moves = np.maximum([target[cause] for cause in self.roles], 0)[strides > 0]
+                    at = columns[ours, (strides[strides > 0] @ moves).astype(int)[ours]]
+                    target[role][ours] = self._possible(name, role, 1, rng)[0][ours, at]
+                elif role in sample.coding.levels:
+                    levels = list(sample.coding.levels[role])
+                    index = [levels.index(level) for level in played.coding.levels[role]]
+                    target[role][ours] = np.array([*index, -1])[scored[role]]
+                else:
+                    target[role][ours] = scored[role]
+        return sample
+
+    def _lookup(self, role: str, records: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Say how to find an input's value among its combinations of causes.
+
+        Returns the multiplier of each simulated input's level, and for each trial the column that
+        each sum stands for, given the causes that no agent influences.
+        """
+        strides, offset, stride = np.zeros(len(self.roles), int), np.zeros(len(records), int), 1
+        for cause in reversed(self._inputs[role].causes):
+            if cause in self.roles:
+                strides[self.roles.index(cause)] = stride
             else:
                 offset += stride * np.maximum(records[cause], 0)
-            stride *= len(sample.coding.levels[cause])
-        columns = (np.arange(stride) + offset[:, None]) % stride
-        tables.append(np.take_along_axis(table.view(np.int64), columns[None], axis=2))
+            stride *= len(self.sample.coding.levels[cause])
+        return strides, (np.arange(stride) + offset[:, None]) % stride
 
-    played = np.tile(records, (copies, 1))
-    room = max(*map(len, sample.scratch()), script[:, 1].max())
-    kernels.play(
-        sample.loop,
-        sample.space.table(values),
-        as_words(played),
-        script,
-        np.concatenate(tables, axis=2),
-        rng.random((copies, len(records), len(roles))),
-        fields["offered"][1] // 8,
-        np.zeros((4, room)),
-    )
-    return played
+    def _possible(self, who: str, role: str, copies: int, rng: np.random.Generator) -> np.ndarray:
+        """Return what each combination of causes brings, as (copies, trials, combinations)."""
+        sample, records = self.sample, self.sample.of(who)
+        open_to_choice = sample.trials[who].present(role) & (records["_choices"] > 0)
+        if role not in self._results and open_to_choice.any():
+            from latentbold.behavior.payoffs import InferredPayoffs, StatedPayoffs
 
-
-def simulate_sample(sample: Sample, values: np.ndarray, rng: np.random.Generator) -> Sample:
-    """Replace every participant with an agent; `values` has a row of free parameters for each."""
-    played = [
-        play(sample, name, dict(zip(sample.space.free, row, strict=True)), 1, rng)[0]
-        for name, row in zip(sample.participants, values, strict=True)
-    ]
-    return sample.replaced(np.concatenate(played))
-
-
-def transfer(played: Sample, sample: Sample, rng: np.random.Generator) -> Sample:
-    """Give another model's sample the simulated choices and outcomes of `played`."""
-    other = sample.replaced(sample.records.copy())
-    for name in sample.participants:
-        source, target = played.of(name), other.of(name)
-        scored, ours = source[source["_choices"] > 0], np.flatnonzero(target["_choices"])
-        for role, kind in sample.model.inputs.items():
-            if not (isinstance(kind, Choice) or kind.causes):
-                continue
-            if role in played.model.inputs and role not in sample.coding.levels:
-                target[role][ours] = scored[role]
-            elif role in played.model.inputs:
-                levels = list(sample.coding.levels[role])
-                index = [levels.index(level) for level in played.coding.levels[role]]
-                target[role][ours] = np.array([*index, -1])[scored[role]]
-            else:
-                table = _possible(sample, name, role, 1, rng)[0]
-                target[role][ours] = table[ours, _causes(sample, role, target)[ours]]
-    return other
+            if role not in self._payoffs:
+                stated = role == "outcome" and sample.settings.payoffs
+                self._payoffs[role] = (
+                    StatedPayoffs(sample) if stated else InferredPayoffs(sample, role)
+                )
+            return self._payoffs[role].draw(who, copies, rng)
+        count = math.prod(len(sample.coding.levels[cause]) for cause in self._inputs[role].causes)
+        table = np.tile(records[role][:, None], (copies, 1, count))
+        if role in self._results:
+            table[:, open_to_choice] = np.asarray(self._results[role])[open_to_choice]
+        return table

@@ -14,10 +14,12 @@ from latentbold.core.errors import InputError, listing
 from latentbold.core.tables import source
 
 _NO_RESPONSE = re.compile(
-    r"none|miss(ed|ing)?|no[ _-]?(resp(onse)?|choice|answer)|time[ _-]?out|too[ _-]?(slow|late)|[-.?]",
+    r"none|miss(ed|ing)?|no[ _-]?(resp(onse)?|choice|answer)|time[ _-]?out"
+    r"|too[ _-]?(slow|late)|[-.?]",
     re.IGNORECASE,
 )
-_CODES = ("0", "-1", "9", "-9", "99", "-99", "999", "-999", "9999", "-9999")
+_LARGE_CODES = (99.0, -99.0, 999.0, -999.0, 9999.0, -9999.0)
+_CODES = ("0", "-1", "9", "-9", *(f"{code:g}" for code in _LARGE_CODES))
 _ANOTHER_ROW = 'set data.trial and use columns = {{ {} = {{ column = "...", where = {{...}} }} }}'
 
 
@@ -28,7 +30,8 @@ def check_shape(trials: Sequence[Trials], settings: Settings) -> None:
             if not isinstance(kind, Choice) and not (one.present(role) & one.stepped).any():
                 raise InputError(
                     f"{source(one.rows.events)}: column '{one.names[role]}' is n/a on every trial "
-                    f"with a choice. If it is on another row of the trial, {_ANOTHER_ROW.format(role)}."
+                    "with a choice. If it is on another row of the trial, "
+                    f"{_ANOTHER_ROW.format(role)}."
                 )
     streaks = []
     for one in trials:
@@ -42,20 +45,35 @@ def check_shape(trials: Sequence[Trials], settings: Settings) -> None:
         )
 
 
-def check_codes(trials: Sequence[Trials], role: str, usual: float) -> None:
-    """Refuse an outcome that is always 0, and codes such as -999 far outside the usual values."""
-    codes = [code for code in map(float, _CODES) if abs(code) > max(5 * usual, 9)]
-    problem = f"is far from every usual {role}. If it stands for n/a, add it to missing = {{ {role} = [...] }}."
+def check_numbers(trials: Sequence[Trials], role: str) -> None:
+    """Refuse codes such as -999, a lone wild value, mixed units, and outcomes that are all 0."""
+    each = [one.known(role) for one in trials]
+    values = np.concatenate(each)
+    sizes, counts = np.unique(np.abs(values), return_counts=True)
+    usual = sizes[~np.isin(sizes, _LARGE_CODES)]
+    wild = [code for code in _LARGE_CODES if len(usual) > 1 and abs(code) > 5 * usual[-1]]
+    if len(sizes) > 2 and len(values) >= 100 and counts[-1] == 1 and sizes[-1] >= 10 * sizes[-2]:
+        wild += [sizes[-1], -sizes[-1]]
+    remedy = f"Correct it, or if it stands for n/a add it to missing = {{ {role} = [...] }}."
     for one in trials:
-        one.refuse(role, np.isin(one.values[role], codes), problem)
-    if trials[0].settings.model.inputs[role].causes and not any(
-        np.nan_to_num(one.values[role]).any() for one in trials
-    ):
-        trials[0].refuse(
-            role,
-            trials[0].present(role),
-            f"is the {role} of every trial, so there is nothing to learn. Is it the right column?",
-        )
+        wrong = np.isin(one.values[role], wild) & one.stepped
+        one.refuse(role, wrong, f"is far from every usual {role}. {remedy}")
+    if not trials[0].settings.model.inputs[role].causes:
+        return
+    if not values.any():
+        problem = f"is the {role} of every trial, so nothing can be learned. Check the column."
+        trials[0].refuse(role, trials[0].present(role), problem)
+    paid = [
+        (np.abs(own[own != 0]), one) for own, one in zip(each, trials, strict=True) if own.any()
+    ]
+    low, high = (np.median([end(own) for own, _ in paid]) for end in (np.min, np.max))
+    for own, one in paid:
+        if len(own) >= 10 and (own.min() > 9 * high or 9 * own.max() < low):
+            problem = (
+                f"and this participant's other {role}s are far from everyone else's, which run "
+                f"from {low:g} to {high:g}. Give all in the same unit."
+            )
+            one.refuse(role, np.abs(one.values[role]) > 0, problem)
 
 
 def check_levels(trials: Sequence[Trials], role: str, levels: Sequence[str]) -> None:

@@ -28,8 +28,8 @@ class Trials:
         The options on offer on each trial, if the table says.
     forced, missed, reset
         Whether each trial's choice was imposed, was not made, and starts learning afresh.
-    levels
-        Each split parameter's level on each trial.
+    levels, payoffs
+        Each split parameter's level, and each option's stated payoff, on each trial.
     """
 
     def __init__(self, events: pd.DataFrame, settings: Settings) -> None:
@@ -47,6 +47,7 @@ class Trials:
         self.forced = self._forced() if self._given("forced") else np.zeros(count, dtype=bool)
         self.levels = {name: self._condition(by) for name, by in settings.split.items()}
         self.reset = self._resets()
+        self.payoffs = {spell(key): self._payoff(name) for key, name in settings.payoffs.items()}
         for role in model.inputs:
             self._check(role)
 
@@ -69,6 +70,10 @@ class Trials:
         """Mark the trials on which an input has a value."""
         values = self.values[role]
         return ~np.isnan(values) if values.dtype == float else values != ABSENT
+
+    def known(self, role: str) -> np.ndarray:
+        """Return the values of an input that the step will see."""
+        return self.values[role][self.present(role) & self.stepped]
 
     def asked(self, role: str) -> np.ndarray:
         """Mark the trials to which an input applies."""
@@ -136,6 +141,7 @@ class Trials:
                 for level in kind.levels
                 for spelling in (level, *kind.aliases.get(level, ()))
             }
+            known |= dict.fromkeys(map(str.casefold, kind.missing), ABSENT)
             words = [known.get(word.casefold(), word) for word in words]
         return np.array([*words, ABSENT])[codes]
 
@@ -174,6 +180,11 @@ class Trials:
             )
         return np.append(labels, ABSENT)[picked]
 
+    def _payoff(self, name: str) -> np.ndarray:
+        values = numbers(self.rows.events, name)
+        picked = self.rows.pick(name, ~np.isnan(values), values, np.ones(len(values), dtype=bool))
+        return np.append(values, np.nan)[picked]
+
     def _resets(self) -> np.ndarray:
         """Mark resets. One that falls on a trial that the step skips moves to the next."""
         reset, name = np.zeros(len(self), dtype=bool), self.settings.reset_column
@@ -196,7 +207,8 @@ class Trials:
                 role,
                 present & ~np.isin(values, kind.levels),
                 f"is not a {role} that {name} knows: {listing(kind.levels)}. Correct it, map it "
-                f"with recode, or if it means no response add it to missing = {{ {role} = [...] }}.",
+                f"with recode, or if it means no response add it to missing = {{ {role} = [...] "
+                f"}}.",
             )
         if isinstance(kind, Label) and kind.unavailable:
             wrong = present & (values == self.values[kind.unavailable])
@@ -209,7 +221,8 @@ class Trials:
             self.refuse(
                 role,
                 wrong,
-                f"cannot be the {role} of a trial of {name}. Fill it in, or leave the row out with `where`.",
+                f"cannot be the {role} of a trial of {name}. Fill it in, or leave the row out "
+                "with `where`.",
             )
         if role == "choice" and self.offered is not None:
             pairs = zip(values.tolist(), self.offered, strict=True)
@@ -218,7 +231,8 @@ class Trials:
             self.refuse(
                 role,
                 wrong,
-                f"was not on offer (on offer: {on_offer}). Correct the row, or if it means no response add it to missing = {{ choice = [...] }}.",
+                f"was not on offer (on offer: {on_offer}). Correct the row, or if it means no "
+                f"response add it to missing = {{ choice = [...] }}.",
             )
         if role == "choice" and not present.any():
             raise InputError(

@@ -46,6 +46,9 @@ class Fit(Section):
     `{ choice = { accept = [1, 2], reject = [3, 4] } }`."""
     options: list[Code] | None = None
     """Every option of the task. Default: those that any participant chose or was offered."""
+    payoffs: dict[str, str] = {}
+    """For each option, the column with what it would have paid on each trial, or its chance of
+    paying. Only simulations use it. Default: inferred from the outcomes that were seen."""
     reset: str | None = None
     """Learning starts afresh when this column changes; "none" for never. Default: the model's own
     rule."""

@@ -7,10 +7,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from latentbold.behavior.coding import Coding, survey
+from latentbold.behavior.groups import require_priors
 from latentbold.behavior.trials import Trials
 from latentbold.core.errors import for_each, listing
 from latentbold.dataset.behavior_store import Stored, stored_name
@@ -29,6 +31,9 @@ def fit(analysis: Analysis, participants: Sequence[str], threads: int) -> None:
     study = Study(analysis)
     behavior_checks.validate(study)
     for_each(lambda name: _survey(study, name), analysis.plan.behavior)
+    for name, section in analysis.plan.behavior.items():
+        if section.method == "hierarchical":
+            require_priors(study.everyone, study.groups(name), f"behavior.{name}")
     _announce(study)
     for name, section in analysis.plan.behavior.items():
         coding = study.coding(name)
@@ -83,7 +88,7 @@ def latents(
 
 def _survey(study: Study, name: str) -> None:
     """Check everyone's trials and find what they share, once for all participants' jobs."""
-    inputs = {
+    inputs: dict[str, Any] = {
         "how": study.recipe(name, whole=False),
         "events": [*map(study.content, study.everyone)],
     }
@@ -156,7 +161,7 @@ def _fit_each(study: Study, name: str, coding: Coding, chosen: list[str], thread
 
 
 def _fit_together(study: Study, name: str, coding: Coding, threads: int) -> None:
-    inputs = {
+    inputs: dict[str, Any] = {
         "how": study.recipe(name),
         "coding": coding,
         "events": [*map(study.content, study.everyone)],

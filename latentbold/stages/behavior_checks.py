@@ -12,6 +12,7 @@ import pandas as pd
 from latentbold import behavior
 from latentbold.behavior.rows import TrialRows
 from latentbold.core.errors import InputError, unknown
+from latentbold.dataset import Step
 from latentbold.stages.behavior_study import Study
 
 log = logging.getLogger("latentbold")
@@ -90,10 +91,22 @@ def write(study: Study, participants: list[str], threads: int) -> Path | None:
                     log.info("Checking the fits: %s", check.__name__.replace("_", "-"))
                     for file, table in check([*map(restored, names)]).items():
                         step.table(file, table)
+                    for name in names if check is not cross_validation else ():
+                        _note_payoffs(study, name, step)
     if checks.study_tests:
         _study_tests(study, participants, checks.study_tests)
     scored = checks.fits("cross_validation", study.plan.behavior)
     return study.results.root / "cross_validation.tsv" if scored else None
+
+
+def _note_payoffs(study: Study, name: str, step: Step) -> None:
+    settings = study.settings(name)
+    outcome = settings.model.inputs.get("outcome")
+    if outcome and outcome.causes == ("choice",) and not settings.payoffs:
+        step.note(
+            f"Simulations from {name} infer what options that were not chosen would have paid. "
+            f"Name the task's own schedule in behavior.{name}.payoffs to use that instead."
+        )
 
 
 def _study_tests(study: Study, participants: list[str], template: str) -> None:

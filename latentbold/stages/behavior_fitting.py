@@ -50,7 +50,9 @@ def restore(study: Study, name: str, participants: list[str]) -> Fit:
     facts = [Stored.read(path).facts for path in study.files(name, sample.participants).values()]
     values = np.array([[one["parameters"][key] for key in sample.space.free] for one in facts])
     scores = pd.DataFrame([one["scores"] for one in facts])
-    columns = (scores[key].to_numpy() for key in ("nll", "converged", "log_marginal"))
+    nll, converged, marginal = (
+        scores[key].to_numpy() for key in ("nll", "converged", "log_marginal")
+    )
     population = pd.DataFrame(study.population(name), columns=POPULATION_COLUMNS)
-    estimates = Estimates(values, *columns, population)
+    estimates = Estimates(values, nll, converged, marginal, population)
     return Fit(sample, method, study.groups(name), study.analysis.seed, estimates)

@@ -4,20 +4,18 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from latentbold.behavior.coding import Coding
 from latentbold.behavior.registry import find_model
 from latentbold.behavior.settings import Settings
 from latentbold.behavior.source import fingerprint
 from latentbold.behavior.trials import Trials
-from latentbold.core.errors import InputError, for_each, listing
+from latentbold.core.errors import for_each
 from latentbold.core.tables import as_text, column
 from latentbold.dataset.behavior_store import stored_name
 from latentbold.plan.base import words
 from latentbold.stages.analysis import Analysis
 
-_READING = {"where", "columns", "missing", "recode", "options", "reset", "split"}
+_READING = {"where", "columns", "missing", "recode", "options", "payoffs", "reset", "split"}
 
 
 class Study:
@@ -78,20 +76,15 @@ class Study:
         record = self.results.record(f"behavior fit {fit}")
         return record.facts["population"] if record and hierarchical else []
 
-    def groups(self, fit: str) -> dict[str, str] | None:
+    def groups(self, fit: str) -> dict[str, Any] | None:
         """Give each participant the level of `prior_by`, where it applies."""
         section = self.plan.behavior[fit]
         if section.method != "hierarchical" or section.prior_by in (None, "none"):
             return None
-        table: pd.DataFrame = self.analysis.behavior.participant_table
+        table = self.analysis.behavior.participant_table
         cells = as_text(column(table, str(section.prior_by)))
         levels = dict(zip(table["participant_id"], cells, strict=True))
-        if absent := [name for name in self.everyone if pd.isna(levels.get(name))]:
-            raise InputError(
-                f"behavior.{fit}.prior_by: the participants table gives no '{section.prior_by}' "
-                f"for {listing(absent)}. Fill it in, or add them to data.exclude."
-            )
-        return {name: levels[name] for name in self.everyone}
+        return {name: levels.get(name) for name in self.everyone}
 
     def _settings(self, fit: str) -> Settings:
         section = self.plan.behavior[fit]

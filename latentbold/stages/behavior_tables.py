@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,7 +24,12 @@ def write(study: Study, participants: list[str], cross_validation: Path | None) 
         for name, fit in fits.items()
         if fit.method != "hierarchical" and fit.prior_by not in (None, "none")
     ]
-    inputs = {"files": files, "priors": priors, "scores": cross_validation, "ignored": ignored}
+    inputs: dict[str, Any] = {
+        "files": files,
+        "priors": priors,
+        "scores": cross_validation,
+        "ignored": ignored,
+    }
     with study.results.step("behavior tables", **inputs) as step:
         if step.current:
             return

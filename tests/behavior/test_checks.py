@@ -7,7 +7,10 @@ from behavior import bandits
 from scipy import stats
 
 from latentbold import behavior
+from latentbold.behavior.payoffs import InferredPayoffs, StatedPayoffs
+from latentbold.behavior.simulation import Simulator
 from latentbold.behavior.summaries import t_test
+from latentbold.bids_templates.charpentier2020 import task
 from latentbold.core.errors import InputError
 
 RW, STICKY = "rescorla_wagner", "rescorla_wagner_perseveration"
@@ -42,6 +45,52 @@ def test_agents_choose_with_the_models_probabilities_and_get_their_options_payof
     assert np.isnan(played["outcome"][8])
     found = behavior.fit(played.assign(offered=table["offered"]), RW, "individual").parameters
     np.testing.assert_allclose(found[["alpha", "beta"]].iloc[0], [0.2, 3], rtol=0.12)
+
+
+def test_unseen_payoffs_are_inferred_without_the_bias_of_choice():
+    rng, tables = np.random.default_rng(0), []
+    blank = pd.DataFrame({"choice": ["a"] * 150, "outcome": 1.0})
+    for n in range(60):
+        chance = rng.uniform(0.1, 0.9, 2)
+        results = {"outcome": rng.random((150, 2)) < chance}
+        played = behavior.simulate(blank, RW, {"alpha": 0.3, "beta": 4}, rng, results, options="ab")
+        tables.append(played.assign(participant_id=f"{n:02}", a=chance[0], b=chance[1]))
+    table = pd.concat(tables)
+    true = table.groupby("participant_id")[["a", "b"]].first().to_numpy()
+    assert table["outcome"].mean() > true.mean() + 0.05
+    for payoffs, tolerance in [({}, 0.07), ({"a": "a", "b": "b"}, 0.03)]:
+        sample = behavior.fit(table, RW, "pooled", payoffs=payoffs).sample
+        source = StatedPayoffs(sample) if payoffs else InferredPayoffs(sample, "outcome")
+        drawn = np.array(
+            [source.draw(name, 20, rng).mean(axis=(0, 1)) for name in sample.participants]
+        )
+        assert abs((drawn - true).mean()) < 0.015
+        assert np.abs(drawn - true).mean() < tolerance
+
+
+def test_stated_payoffs_in_points_are_used_as_they_are():
+    rng = np.random.default_rng(0)
+    points, arms = rng.integers(0, 100, (50, 2)), rng.integers(2, size=50)
+    table = pd.DataFrame(
+        {"choice": arms, "outcome": points[range(50), arms], "x": points[:, 0], "y": points[:, 1]}
+    )
+    sample = behavior.fit(table, RW, "individual", payoffs={0: "x", 1: "y"}).sample
+    np.testing.assert_array_equal(StatedPayoffs(sample).draw("1", 1, rng)[0], points)
+    with pytest.raises(InputError, match="one column for each of 0, 1"):
+        behavior.fit(table, RW, "individual", payoffs={0: "x"})
+
+
+def test_a_model_with_more_inputs_gets_outcomes_for_the_simulated_choices():
+    rng = np.random.default_rng(0)
+    events = task.simulate(rng, 8)
+    source, target = (
+        behavior.fit(events, name, "individual") for name in ("imitation", "outcome_rl")
+    )
+    played = Simulator(source.sample).study(source.estimates.values, rng)
+    before, after = target.sample.records, Simulator(target.sample).adopt(played, rng).records
+    np.testing.assert_array_equal(after["choice"], played.records["choice"])
+    changed = after["outcome_token"] != before["outcome_token"]
+    assert changed.any() and (after["choice"] != before["choice"])[changed].all()
 
 
 def test_recovery_is_good_with_many_trials_and_poor_with_few(trials):

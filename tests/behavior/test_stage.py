@@ -108,7 +108,7 @@ def test_priors_by_a_participants_column(tmp_path):
     run(bids, tmp_path / "out", SCREENS | {"prior_by": "arm"})
     assert read_tsv(tmp_path / "out/population.tsv")["group"].tolist() == ["x", "x", "y", "y"]
     bandits.save(table[1:], bids / "participants.tsv")
-    with pytest.raises(InputError, match="no 'arm' for sub-10"):
+    with pytest.raises(InputError, match="no single level for sub-10"):
         run(bids, tmp_path / "out", SCREENS | {"prior_by": "arm"})
 
 
@@ -161,7 +161,8 @@ def test_the_command_reports_every_check_and_keeps_labels_as_text(trials, tmp_pa
     (tmp_path / "plan.toml").write_text(
         '[behavior.plain]\nmodel = "rescorla_wagner"\n'
         '[behavior.sticky]\nmodel = "rescorla_wagner_perseveration"\n'
-        "[behavior_checks]\nrecovery = 'plain'\nconfusion = true\npredictive = true\nstudies = 1\n"
+        "[behavior_checks]\nrecovery = 'plain'\nconfusion = true\ncross_validation = "
+        "true\npredictive = true\nstudies = 1\n"
         "simulations = 50\n[summary.won]\nvalue = 'outcome'\nby = 'choice'\n"
     )
     table, out = bandits.save(trials, tmp_path / "trials.tsv"), tmp_path / "out"

@@ -94,6 +94,7 @@ def test_an_option_that_nobody_chose_can_be_stated(trials):
         ("choice", "q", "appears only 1 time"),
         ("outcome", "10 points", "not a finite number"),
         ("outcome", "inf", "not a finite number"),
+        ("outcome", 11, "far from every usual outcome"),
         ("outcome", -999, "far from every usual outcome"),
         ("trial", 10, "trials.tsv, line 11"),
         ("offered", "up|down", "not on offer"),
@@ -106,6 +107,18 @@ def test_a_slip_is_named_by_file_and_line(trials, tmp_path, column, value, messa
     trials.loc[10, column] = value
     with pytest.raises(InputError, match=rf"trials.tsv, line 12\b.*{message}"):
         nll(read_table(bandits.save(trials, tmp_path / "trials.tsv")))
+
+
+def test_frequent_codes_and_mixed_units_are_not_taken_for_outcomes(trials):
+    coded = trials.copy()
+    coded.loc[::7, "outcome"] = -99
+    with pytest.raises(InputError, match="'-99' is far from every usual outcome"):
+        nll(coded)
+    coded.loc[::7, "choice"] = None  # the code is harmless on a missed trial
+    assert fit(coded, "rescorla_wagner").sample.coding.spread == {"outcome": 1}
+    trials.loc[trials["participant_id"] == "sub-03", "outcome"] *= 100
+    with pytest.raises(InputError, match=r"row 24\d.*'100'.*same unit"):
+        nll(trials)
 
 
 def test_zero_is_an_option_only_if_it_can_pay(trials):

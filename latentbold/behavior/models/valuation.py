@@ -20,6 +20,7 @@ from latentbold.behavior.rules import binary
                 "reject": ("0", "no", "false", "weakly_reject", "strongly_reject"),
                 "accept": ("1", "yes", "true", "weakly_accept", "strongly_accept"),
             },
+            missing=("NoResp",),
         ),
     },
     latents=["subjective_value", "gain_utility", "loss_utility", "chosen_value", "p_accept"],

@@ -23,7 +23,7 @@ def simulate(rng: np.random.Generator, runs: int = RUNS) -> pd.DataFrame:
         {
             "run": np.arange(count) // TRIALS + 1,
             "trial": np.arange(count) % TRIALS + 1,
-            "choice": np.where(answered, ARMS[0], None),
+            "choice": pd.Series(ARMS[0], range(count)).where(answered),
             "reward": np.where(answered, 1.0, np.nan),
             "response_time": np.where(
                 answered, shared.response_times(rng, count, 0.7, 1.5), np.nan
@@ -38,6 +38,7 @@ def simulate(rng: np.random.Generator, runs: int = RUNS) -> pd.DataFrame:
         choice=played["choice"],
         reward=played["outcome"],
         correct=np.where(answered, played["choice"] == best, np.nan),
+        **{f"chance_{arm}": chance[:, index].round(3) for index, arm in enumerate(ARMS)},
         **{shared.TRUE + name: value for name, value in agent.items()},
     )
     return screens(shared.with_truth(trials, played, _MODEL), rng)

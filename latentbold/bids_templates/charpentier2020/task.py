@@ -23,7 +23,7 @@ _INTERVAL = np.repeat([1, 2, 3, 4, 5], 6)
 
 
 def _schedule(number: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Draw one of the eight fixed schedules: its play trials, valuable tokens and barred machines."""
+    """Draw one of eight fixed schedules: its play trials, valuable tokens and barred machines."""
     rng, observes = np.random.default_rng([2020, number]), TRIALS - PLAYS
     play = np.zeros(TRIALS, dtype=bool)
     play[np.sort(rng.choice(observes, PLAYS, replace=False)) + np.arange(PLAYS) + 1] = True

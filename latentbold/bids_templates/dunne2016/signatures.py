@@ -50,7 +50,7 @@ def probit(x: np.ndarray, y: np.ndarray) -> tuple[float, float]:
 def _each(name: str, trials: pd.DataFrame) -> list[dict[str, Any]]:
     correct = _free(trials, "correct")
     hits, n = int(correct.sum()), len(correct)
-    rows = [
+    rows: list[tuple[Any, ...]] = [
         (
             "accuracy above chance (binomial)",
             n,

@@ -24,7 +24,9 @@ def _courses(rng: np.random.Generator, count: int) -> np.ndarray:
     """Draw two noisy sine waves of reward probability that are all but uncorrelated."""
     while True:
         period, phase = 2 * count * rng.uniform(0.87, 1.67, 2), rng.random(2)
-        waves = 0.5 + 0.5 * np.sin(2 * np.pi * (np.arange(count)[:, None] / period + phase))
+        waves: np.ndarray = 0.5 + 0.5 * np.sin(
+            2 * np.pi * (np.arange(count).reshape(-1, 1) / period + phase)
+        )
         courses = np.clip(waves + rng.normal(0, 0.06, waves.shape), 0, 1)
         if abs(np.corrcoef(courses.T)[0, 1]) <= 0.02:
             return courses.round(3)
@@ -68,7 +70,7 @@ def simulate(rng: np.random.Generator, runs: int = RUNS) -> pd.DataFrame:
 def screens(trials: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
     """Lay the study's timing over one participant's trials.
 
-    The screens are `cue`, `decision` (the key press), `payoff`, and `error` after a missed response.
+    The screens are `cue`, `decision` (the key press), `payoff`, and `error` after a miss.
     """
     trials = shared.fitted_truth(trials, "model_free", columns=_SETTINGS["columns"])
     runs = []

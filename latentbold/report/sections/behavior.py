@@ -41,7 +41,10 @@ def build(results: Results, plan: Plan) -> list[Block]:
         spread = parameters.groupby(["fit", "parameter"], sort=False)["value"].describe()
         blocks.append(Table(spread.reset_index(), "The estimates of every fit.", folded=True))
     if priors is not None:
-        caption = "The fitted priors: mean and variance on the unconstrained scale, then the median and central 95% on the parameter's own."
+        caption = (
+            "The fitted priors: mean and variance on the unconstrained scale, then the median "
+            "and central 95% on the parameter's own."
+        )
         blocks.append(Table(priors, caption, folded=True))
     return blocks
 
@@ -122,7 +125,8 @@ def _rivals(table: pd.DataFrame) -> list[Block]:
         ),
         Table(
             shown.drop(columns=["set", "method"]),
-            f"Criteria summed over participants; lower is better, and delta is the {criterion} above the best.",
+            f"Criteria summed over participants; lower is better, and delta is the {criterion} "
+            "above the best.",
         ),
     ]
 
@@ -136,7 +140,10 @@ def _estimates(name: str, method: str, table: pd.DataFrame) -> list[Block]:
         )
         return [*blocks, Table(once, f"The {method} estimates.")]
     held = table[table["note"] == "held"].drop_duplicates("parameter")
-    caption = f"The {method} estimates, one dot a participant, with their median. Red ones lie on a bound."
+    caption = (
+        f"The {method} estimates, one dot a participant, with their median. Red ones lie on a "
+        "bound."
+    )
     caption += "".join(f" {row.parameter} is held at {row.value:g}." for row in held.itertuples())
     if method == "hierarchical":
         caption += " They are shrunk towards the group, so do not use them in a t test."

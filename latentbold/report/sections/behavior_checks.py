@@ -26,7 +26,10 @@ def build(results: Results, plan: Plan) -> list[Block]:
         for name, table in recovery.groupby("fit", sort=False):
             blocks += _recovery(str(name), table, values[values["fit"] == name])
     if confusion is not None:
-        caption = "Studies were simulated from each fit, and every model was fitted to them. A strong diagonal means that these trials can tell the models apart."
+        caption = (
+            "Studies were simulated from each fit, and every model was fitted to them. A strong "
+            "diagonal means that these trials can tell the models apart."
+        )
         size = 7.0, 1.9 + 0.3 * confusion["simulated"].nunique()
         blocks += [
             Heading("Model confusion"),
@@ -39,7 +42,10 @@ def build(results: Results, plan: Plan) -> list[Block]:
         ]
     if predictive is not None:
         table = predictive.sort_values("statistic", kind="stable")
-        caption = "Bars span the central 95% of studies simulated at each participant's estimates. An observed value outside its bar is a pattern that the model misses."
+        caption = (
+            "Bars span the central 95% of studies simulated at each participant's estimates. An "
+            "observed value outside its bar is a pattern that the model misses."
+        )
         blocks += [
             Heading("Posterior-predictive check"),
             Figure(
@@ -60,14 +66,21 @@ def build(results: Results, plan: Plan) -> list[Block]:
 def _recovery(name: str, table: pd.DataFrame, values: pd.DataFrame) -> list[Block]:
     blocks: list[Block] = [Heading(f"Recovery of {name}")]
     if len(values):
-        caption = "Agents with known parameters played the study's own trials and were fitted in the same way."
+        caption = (
+            "Agents with known parameters played the study's own trials and were fitted in the "
+            "same way."
+        )
         size = figures.grid_size(values["parameter"].nunique())
         blocks.append(
             Figure(f"recovery {name}", caption, partial(figures.recovered_parameters, values), size)
         )
     latents = table[(table["kind"] == "latent") & (table["r_low"] < 1 - 1e-9)]
     if len(latents):
-        caption = "How closely recovered latents, and so the modulators, follow the true ones. Dots are the median agent; nine agents in ten lie above the end of each line. Latents that no estimate affects are left out."
+        caption = (
+            "How closely recovered latents, and so the modulators, follow the true ones. Dots "
+            "are the median agent; nine agents in ten lie above the end of each line. Latents "
+            "that no estimate affects are left out."
+        )
         draw = partial(figures.recovered_latents, latents)
         blocks.append(
             Figure(f"latent recovery {name}", caption, draw, figures.list_size(len(latents)))

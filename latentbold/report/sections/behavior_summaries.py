@@ -29,7 +29,10 @@ def build(results: Results, plan: Plan) -> list[Block]:
         size = figures.list_size(1.5 * rows["name"].nunique() - 1)
         blocks.append(Figure(f"summary {name}", caption, partial(figures.summary, rows), size))
     if tests is not None:
-        caption = "Two-tailed t tests, and repeated-measures ANOVAs with the Greenhouse-Geisser correction. No p value is corrected for the number of tests."
+        caption = (
+            "Two-tailed t tests, and repeated-measures ANOVAs with the Greenhouse-Geisser "
+            "correction. No p value is corrected for the number of tests."
+        )
         blocks.append(Table(_filled(tests), caption))
     if published is not None:
         own = published["participant_id"].notna()
