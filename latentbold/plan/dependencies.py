@@ -8,6 +8,7 @@ from latentbold.plan.base import words
 OTHER_ANALYSES = ("first_level", "conjunction", "model_selection", "behavior_checks", "replication")
 REACHED_BY_NAME = ("behavior", "summary", "columns")
 ONLY_SHOWN = ("name", "earlier", "equivalence")
+NOT_OF_RESULTS = ("sweep", "max_vif")
 GROUP_DESIGN = (
     *("paired", "where", "studies", "covariates", "uncentered", "categorical", "design"),
     *("effect", "mixed_effects", "variance_by"),
@@ -49,8 +50,9 @@ def _of_test(plan: dict[str, Any], hypothesis: dict[str, Any], inputs: Inputs) -
     for name, glm in plan["glm"].items():
         used = {key: text for key, text in glm["contrasts"].items() if f"{name}.{key}" in contrasts}
         if used:
-            settings = {key: value for key, value in glm.items() if key != "sweep"}
-            picked["glm"][name] = settings | {"contrasts": used}
+            settings = {key: value for key, value in glm.items() if key not in NOT_OF_RESULTS}
+            optional = sorted(set(used) & set(glm["optional_contrasts"]))
+            picked["glm"][name] = settings | {"contrasts": used, "optional_contrasts": optional}
     handled = {*picked, *OTHER_ANALYSES, *REACHED_BY_NAME}
     picked |= {key: value for key, value in plan.items() if key not in handled}
     return picked | _reached(plan, picked, inputs)

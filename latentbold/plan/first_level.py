@@ -138,6 +138,9 @@ class Glm(FirstLevel):
     """The events, by name."""
     contrasts: dict[Name, str | Annotated[list[str], Field(min_length=1)]] = {}
     """Weighted sums of regressors or confounds; a list makes an F contrast."""
+    optional_contrasts: Many[str] = []
+    """Contrasts that a participant may lack, as when their fit leaves a modulator constant. They
+    get no map for it, and its group tests go on without them and say so."""
     sweep: dict[str, Many[float]] = {}
     """Other values of the learning model's parameters at which to fit the GLM again, one parameter
     at a time. It is set in all of the GLM's fits, unless named in full (`"rl.alpha"`)."""
@@ -183,6 +186,8 @@ class Glm(FirstLevel):
             raise ValueError(f"two regressors would be named '{min(repeated)}'. Rename one")
         if self.sweep and not self.behavior:
             raise ValueError("a sweep needs a fit. Name one in `behavior`")
+        for name in set(self.optional_contrasts) - set(self.contrasts):
+            raise unknown("contrast", name, self.contrasts, "optional_contrasts")
         self.contrast_weights(["constant", *self._possible_confounds()])
         return self
 

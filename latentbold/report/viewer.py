@@ -2,7 +2,6 @@
 
 import base64
 import gzip
-from functools import cache
 from typing import Any
 
 import nibabel as nib
@@ -10,6 +9,7 @@ import numpy as np
 
 from latentbold.core.images import read_volume
 from latentbold.report.blocks import Viewer
+from latentbold.report.brains import template
 
 LEVELS = 127
 
@@ -20,16 +20,7 @@ def viewer_data(block: Viewer) -> dict[str, Any]:
     for title, path in block.maps.items():
         volume, grid = read_volume(path)
         maps.append({"title": title, **_pack(np.nan_to_num(volume), grid.affine)})
-    return {"maps": maps, "background": _template() if block.mni else None}
-
-
-@cache
-def _template() -> dict[str, Any]:
-    from nilearn.datasets import load_mni152_template
-
-    image = load_mni152_template()
-    halved = image.slicer[::2, ::2, ::2]
-    return _pack(halved.get_fdata(dtype=np.float32), halved.affine)
+    return {"maps": maps, "background": _pack(*template()) if block.mni else None}
 
 
 def _pack(volume: np.ndarray, affine: np.ndarray) -> dict[str, Any]:

@@ -23,8 +23,6 @@ NOT_OF_DESIGNS = {"noise_model", "smoothing_fwhm", "scaling", "combine", "max_vi
 
 def build(analysis: Analysis, participant: str) -> None:
     """Apply the exclusion rules, then write and check each of a participant's designs."""
-    if not analysis.plan.glm:
-        return
     sources = Sources(analysis, participant)
     if runs := exclusions.remaining(sources):
         sources.require_one_grid(runs)
@@ -66,25 +64,36 @@ def facts(analysis: Analysis, participant: str, key: str) -> dict[str, Any]:
 
 def kept_runs(analysis: Analysis, participant: str) -> list[Run]:
     """List the runs that `build` found to remain; none for an excluded participant."""
-    kept = facts(analysis, participant, exclusions.STEP)["kept"] if analysis.plan.glm else []
+    kept = facts(analysis, participant, exclusions.STEP)["kept"]
     return [run for run in analysis.dataset.runs(participant) if run.number in kept] if kept else []
+
+
+def verify(analysis: Analysis, participants: Sequence[str]) -> None:
+    """Check these participants' designs together, without writing the study's tables."""
+    _enforce_max_vif(analysis, _vifs(_designs(analysis, participants)))
+
+
+def _designs(analysis: Analysis, participants: Sequence[str]) -> dict[tuple[str, str], Any]:
+    """Gather the designs of those who remain, refusing what the plan asks for and no one has."""
+    remain = [name for name in participants if facts(analysis, name, exclusions.STEP)["kept"]]
+    glms = analysis.plan.glm
+    designs = {(p, glm): facts(analysis, p, f"design {glm}") for p in remain for glm in glms}
+    for glm in glms:
+        refuse_universal(analysis, remain, [designs[name, glm]["absent"] for name in remain])
+    return designs
+
+
+def _vifs(designs: Mapping[tuple[str, str], Any]) -> pd.DataFrame:
+    rows = [[p, run, glm, *rest] for (p, glm), own in designs.items() for run, *rest in own["vif"]]
+    return pd.DataFrame(rows, columns=VIF_COLUMNS).astype({"run": "Int64", "vif": float})
 
 
 def summarize(analysis: Analysis, participants: Sequence[str]) -> list[str]:
     """Write `vif.tsv` and `exclusions.tsv`, check all designs together, and list who remains."""
-    if not analysis.plan.glm:
-        return list(participants)
     decided = {name: facts(analysis, name, exclusions.STEP) for name in participants}
     remain = [name for name in participants if decided[name]["kept"]]
-    designs = {
-        (name, glm): facts(analysis, name, f"design {glm}")
-        for name in remain
-        for glm in analysis.plan.glm
-    }
-    for glm in analysis.plan.glm:
-        refuse_universal(analysis, remain, [designs[name, glm]["absent"] for name in remain])
-    rows = [[p, run, glm, *rest] for (p, glm), own in designs.items() for run, *rest in own["vif"]]
-    vifs = pd.DataFrame(rows, columns=VIF_COLUMNS).astype({"run": "Int64", "vif": float})
+    designs = _designs(analysis, participants)
+    vifs = _vifs(designs)
     rows = [[name, *row] for name, own in decided.items() for row in own["rows"]]
     excluded = pd.DataFrame(rows, columns=exclusions.COLUMNS).astype({"run": "Int64"})
     routine = _routine(designs, len(remain))

@@ -197,7 +197,8 @@ class Selector:
             own = runs == index
             if not own.any():
                 if not quiet:
-                    self.notes.add(run, f"there is no trial of the event '{event.name}'.", True)
+                    text = f"there is no trial of the event '{event.name}'."
+                    self.notes.add(run, text, warn=self.glm.runs == "separate")
                 continue
             for key, values in event.modulators.items():
                 about = f"the modulator '{key}' of '{event.name}'"

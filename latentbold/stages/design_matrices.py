@@ -85,6 +85,11 @@ class Design:
         """Check that the contrasts can be estimated, then record all that later steps need."""
         others = dict.fromkeys(name for matrix in self.matrices for name in matrix.columns)
         contrasts = self.glm.contrast_weights(list(others))
+        for name in self.glm.optional_contrasts:
+            if lacking := [key for row in contrasts[name] for key in row if key not in others]:
+                del contrasts[name]
+                about = f"{self.sources.participant} has no map for {self.variant.key}.{name}"
+                step.note(f"{about}: {self._why_absent(lacking[0])}", warn=True)
         poolings = self._estimability(contrasts)
         stacked = self.concatenate and len(self.runs) > 1
         if stacked:
@@ -133,8 +138,8 @@ class Design:
             for name in (key for row in rows for key in row if key not in space.scale):
                 raise InputError(
                     f"the contrast '{contrast}' needs '{name}', which no run has: "
-                    f"{self._why_absent(name)} Change the contrast, or add the participant to "
-                    "data.exclude."
+                    f"{self._why_absent(name)} Change the contrast, list it under the GLM's "
+                    "optional_contrasts, or add the participant to data.exclude."
                 )
         return space.plan(contrasts)
 

@@ -96,7 +96,7 @@ def collect(analysis: Analysis, participants: Sequence[str]) -> None:
     """Write `contrast_maps.tsv` and `evidence_maps.tsv`, which the group stage works from."""
     maps, evidence = [], []
     for name in participants:
-        if not analysis.plan.glm or not facts(analysis, name, exclusions.STEP)["kept"]:
+        if not facts(analysis, name, exclusions.STEP)["kept"]:
             continue
         for variant in _fitted(analysis):
             sds = facts(analysis, name, f"design {variant.key}")["modulator_sd"]

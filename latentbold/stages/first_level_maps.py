@@ -90,7 +90,7 @@ class _Writer:
                     files[stat] = variant.path(self.runs, f"{start}_stat-{stat}_statmap.nii.gz")
                     step.image(files[stat], to_image(values, estimate.mask, self.affine))
             step.facts["maps"][name] = files | {"dof": estimate.dof, "space": self.runs[0].space}
-        if not variant.parameter:
+        if found and not variant.parameter:
             self._coverage(step, variant.glm, min(int(e.mask.sum()) for e in found.values()))
 
     def evidence(self, step: Step, selection: str, found: Mapping[str, Estimate]) -> None:

@@ -10,6 +10,11 @@ def designs(analysis: Analysis, participants: list[str]) -> None:
     for_each(lambda participant: design.build(analysis, participant), participants)
 
 
+def verify(analysis: Analysis, participants: list[str]) -> None:
+    """Refuse at the participant level what `review` would, where jobs share no table."""
+    design.verify(analysis, participants)
+
+
 def review(analysis: Analysis, participants: list[str], threads: int) -> None:
     """Write the study's tables, and refuse what the group stage could not do."""
     if analysis.maps:
@@ -29,7 +34,7 @@ def review(analysis: Analysis, participants: list[str], threads: int) -> None:
 
 def collect(analysis: Analysis, participants: list[str]) -> None:
     """List the maps of everyone whom no rule excludes."""
-    first_level.collect(analysis, design.summarize(analysis, participants))
+    first_level.collect(analysis, participants)
 
 
 def export(analysis: Analysis, participants: list[str]) -> None:

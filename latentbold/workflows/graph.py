@@ -22,7 +22,9 @@ def init_latentbold_wf(
         last = graph.designs(last)
     if goal == "export":
         graph.add(Task("review.export", "Export", {"participants": participants}), last)
-    elif goal != "participant":
+    elif goal == "participant":
+        last = [graph.add(Task("review.verify", "Checks", {"participants": participants}), last)]
+    else:
         last = graph.whole("review.review", "Summaries and checks", last, participants=participants)
     if goal in ("participant", "group"):
         last = graph.first_levels(last)

@@ -162,3 +162,25 @@ def test_hostile_labels_stay_text(bids, tmp_path):
         assert not set(name) & set("<$=( ") and ".." not in name
         assert name.endswith((".json", ".tsv")) or b"<script>alert" not in content
         assert not name.endswith(".tsv") or not (b"\t=" in content or content.startswith(b"="))
+
+
+def test_a_constant_modulator_stops_the_run_unless_its_contrast_is_optional(bids, tmp_path):
+    path = next(bids.glob("sub-03/func/*_events.tsv"))
+    read_tsv(path).assign(reward=1).to_csv(path, sep="\t", index=False)
+    plan, out = bids / "code/latentbold.toml", tmp_path / "out"
+    edit(plan, '["rpe"]', '{ rpe = "reward" }')
+    assert "optional_contrasts" in latentbold(bids, out, "group", status=2).stderr
+    edit(plan, "[glm.main]", '[glm.main]\noptional_contrasts = "rpe"')
+    assert "sub-03 has no map for main.rpe" in latentbold(bids, out, "group").stderr
+    assert set(read_tsv(out / "hypotheses.tsv")["n"]) == {5}
+    assert list(read_tsv(out / "group_tests.tsv")["n"]) == [5, 6]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [("[first_level]", "[first_level]\nmax_vif = 1.01", "max_vif"), ("rot_?", "rots_?", "rots_")],
+)
+def test_the_participant_level_checks_before_it_fits(bids, tmp_path, old, new, message):
+    edit(bids / "code/latentbold.toml", old, new)
+    done = latentbold(bids, tmp_path / "out", "participant", "--participant-label", "01", status=2)
+    assert message in done.stderr and not list(tmp_path.glob("out/**/*.nii.gz"))

@@ -91,29 +91,6 @@ def test_the_simulated_dataset_has_valid_bids_names(demo):
     assert json.loads((demo / "results/dataset_description.json").read_text())["Finished"]
 
 
-def test_dunne_shows_striatal_rpe_for_experiential_learning_alone(tmp_path):
-    bids, out = tmp_path / "bids", tmp_path / "out"
-    latentbold("simulate", "dunne2016", bids, "--participants", 8, "--runs", 2)
-    latentbold(bids, out, "group", "--no-report")
-    assert set(read_tsv(out / "hypotheses.tsv")["verdict"]) == {"supported"}
-    tests = read_tsv(out / "roi_tests.tsv").set_index(["contrast", "roi"])
-    assert abs(tests.loc[("main.observational_rpe", "ventral_striatum"), "mean"]) < 0.15
-    edit(bids / "code/latentbold.toml", "[glm.main.events]", "[glm.main.events]\ndecision = {}")
-    said = latentbold("check", bids, out).stderr
-    assert re.search("decision.*cue", said)
-    assert read_tsv(out / "vif.tsv").query("name == 'decision'")["vif"].min() > 5
-
-
-def test_charpentier_gives_back_what_was_planted(tmp_path):
-    bids, out = tmp_path / "bids", tmp_path / "out"
-    latentbold("simulate", "charpentier2020", bids, "--participants", 7, "--runs", 3)
-    latentbold(bids, out, "group", "--no-report")
-    verdicts = read_tsv(out / "hypotheses.tsv")
-    assert set(verdicts[verdicts["contrast"].str.startswith("glm3")]["verdict"]) == {"supported"}
-    latentbold("replicate", out, tmp_path / "next")
-    assert "[group.bias_kl_divergence]" in (tmp_path / "next/latentbold.toml").read_text()
-
-
 def test_real_choices_can_stand_in_for_agents(shared, tmp_path):
     trials = shared / "data/charpentier2020_study1/trials.tsv"
     small = ["--participants", 2, "--runs", 1]

@@ -18,6 +18,7 @@ AGENT = {"alpha": 0.14, "beta": 6.18}
 _MACHINES = [f"{condition}_{name}" for condition in CONDITIONS for name in ("a", "b", "neutral")]
 _SETTINGS = {"columns": {"choice": "machine", "outcome": "reward"}, "options": _MACHINES}
 _NEUTRAL, _FREE = 2, 3
+_MOST_ALIKE = 0.4
 
 
 def _courses(rng: np.random.Generator, count: int) -> np.ndarray:
@@ -33,7 +34,20 @@ def _courses(rng: np.random.Generator, count: int) -> np.ndarray:
 
 
 def simulate(rng: np.random.Generator, runs: int = RUNS) -> pd.DataFrame:
-    """Simulate one participant's events, with the agent's latents as `true_<latent>`."""
+    """Simulate one participant's events, with the agent's latents as `true_<latent>`.
+
+    Where both machines nearly always pay, or nearly never, RPE and SPE are one signal. The paper's
+    VIFs were all under 2.5, so schedules are drawn until each condition tells the two apart.
+    """
+    while True:
+        trials = _play(rng, runs)
+        taught = trials[trials["true_rpe"].notna() & (trials["neutral"] == 0)]
+        errors = (rpe for _, rpe in taught.groupby("condition")["true_rpe"])
+        if all(abs(rpe.corr(rpe.abs())) < _MOST_ALIKE for rpe in errors):
+            return screens(trials, rng)
+
+
+def _play(rng: np.random.Generator, runs: int) -> pd.DataFrame:
     count, order = runs * BLOCKS * TRIALS, np.arange(runs * BLOCKS * TRIALS)
     condition = (order // TRIALS + rng.integers(2)) % 2
     kind = rng.permuted(np.tile(np.arange(TRIALS) % 4, (runs * BLOCKS, 1)), axis=1).ravel()
@@ -64,7 +78,7 @@ def simulate(rng: np.random.Generator, runs: int = RUNS) -> pd.DataFrame:
     right = played["choice"] == names[order, chance.argmax(axis=1)]
     scored = answered & (trials["difficulty"] > 0)
     trials = trials.assign(machine=played["choice"], correct=np.where(scored, right, np.nan))
-    return screens(shared.with_truth(trials, played, "model_free"), rng)
+    return shared.with_truth(trials, played, "model_free")
 
 
 def screens(trials: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:

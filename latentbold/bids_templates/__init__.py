@@ -1,0 +1,1 @@
+"""Published studies: each a plan and a task simulator."""
