@@ -48,13 +48,13 @@ class Table:
     tones
         A tone for each row, to mark it.
     folded
-        Whether to hide it behind its caption. Long tables always are.
+        Whether to hide it behind its caption. By default, long tables are.
     """
 
     table: pd.DataFrame
     caption: str = ""
     tones: Sequence[Tone] = ()
-    folded: bool = False
+    folded: bool | None = None
 
 
 @dataclass
@@ -79,10 +79,12 @@ class Figure:
 
 @dataclass
 class Viewer:
-    """Maps to explore slice by slice: a title and a thresholded image for each."""
+    """Maps to explore slice by slice: a title and an image for each. Values within `floor` of
+    zero are not shown."""
 
     maps: dict[str, Path]
     mni: bool = True
+    floor: float = 0.0
 
 
 Block = Heading | Text | Table | Figure | Viewer

@@ -20,19 +20,21 @@ PROBABILITY = "probability"
 _MOST_IN_VIEWER = 60
 
 
-def brain_figures(name: str, caption: str, image: Path, space: object, unit: str) -> list[Figure]:
-    """A figure of a map's non-zero voxels; none if the image is only a list of regions."""
+def brain_figures(
+    name: str, caption: str, image: Path, space: object, unit: str, floor: float = 0
+) -> list[Figure]:
+    """A figure of a map's voxels beyond `floor`; none if the image is only a list of regions."""
     if is_region_list(Grid.of(open_image(image)).shape):
         return []
     if mni := _in_mni(space):
         template()  # loaded once, before the drawing processes fork
-    return [Figure(name, caption, partial(_draw, image, mni, unit), (9.0, 1.75))]
+    return [Figure(name, caption, partial(_draw, image, mni, unit, floor), (9.0, 1.75))]
 
 
-def viewers(maps: dict[str, Path], space: object) -> list[Viewer]:
+def viewers(maps: dict[str, Path], space: object, floor: float = 0) -> list[Viewer]:
     """A viewer of these maps, if there is anything to see."""
     shown = [m for m in maps.items() if not is_region_list(Grid.of(open_image(m[1])).shape)]
-    return [Viewer(dict(shown[:_MOST_IN_VIEWER]), _in_mni(space))] if shown else []
+    return [Viewer(dict(shown[:_MOST_IN_VIEWER]), _in_mni(space), floor)] if shown else []
 
 
 def cluster_tables(results: Results, name: str) -> list[Table]:
@@ -44,6 +46,12 @@ def cluster_tables(results: Results, name: str) -> list[Table]:
     table = table[table["significant"] == 1].drop(columns=["cluster", "significant", "correction"])
     caption = "Clusters, uncorrected" if uncorrected else "Significant clusters"
     return [Table(table.dropna(axis="columns", how="all"), caption)]
+
+
+def read_beyond(image: Path, floor: float) -> tuple[np.ndarray, Grid]:
+    """Read a map, with 0 wherever it is within `floor` of zero."""
+    values, grid = read_volume(image)
+    return np.where(np.abs(values) > floor, values, 0), grid
 
 
 @cache
@@ -59,8 +67,10 @@ def _in_mni(space: object) -> bool:
     return is_mni(space if isinstance(space, str) else None)
 
 
-def _draw(image: Path, mni: bool, unit: str, figure: "matplotlib.figure.Figure") -> None:
-    values, grid = read_volume(image)
+def _draw(
+    image: Path, mni: bool, unit: str, floor: float, figure: "matplotlib.figure.Figure"
+) -> None:
+    values, grid = read_beyond(image, floor)
     peak = apply_affine(grid.affine, np.unravel_index(np.abs(values).argmax(), values.shape))
     values, anatomy, affine = _upright(values, grid, mni)
     top = float(np.abs(values).max()) or 1.0

@@ -73,7 +73,7 @@ def _table(block: Table) -> dict[str, Any]:
     return {
         "columns": [(name, kind.kind in "iuf") for name, kind in table.dtypes.items()],
         "rows": list(zip(tones[:MOST_ROWS], cells, strict=False)),
-        "folded": block.folded or len(table) > FOLD_ROWS,
+        "folded": len(table) > FOLD_ROWS if block.folded is None else block.folded,
         "count": f"{shown}{len(table)} row{'s' * (len(table) != 1)}",
     }
 

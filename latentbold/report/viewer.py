@@ -7,9 +7,8 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 
-from latentbold.core.images import read_volume
 from latentbold.report.blocks import Viewer
-from latentbold.report.brains import template
+from latentbold.report.brains import read_beyond, template
 
 LEVELS = 127
 
@@ -18,8 +17,8 @@ def viewer_data(block: Viewer) -> dict[str, Any]:
     """Return what `viewer.js` draws: volumes as bytes, with the matrices that place them."""
     maps = []
     for title, path in block.maps.items():
-        volume, grid = read_volume(path)
-        maps.append({"title": title, **_pack(np.nan_to_num(volume), grid.affine)})
+        volume, grid = read_beyond(path, block.floor)
+        maps.append({"title": title, **_pack(volume, grid.affine)})
     return {"maps": maps, "background": _pack(*template()) if block.mni else None}
 
 

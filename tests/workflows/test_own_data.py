@@ -184,3 +184,13 @@ def test_the_participant_level_checks_before_it_fits(bids, tmp_path, old, new, m
     edit(bids / "code/latentbold.toml", old, new)
     done = latentbold(bids, tmp_path / "out", "participant", "--participant-label", "01", status=2)
     assert message in done.stderr and not list(tmp_path.glob("out/**/*.nii.gz"))
+
+
+@pytest.mark.parametrize(
+    ("name", "section"), [("spm_face_repetition", "Maps"), ("seghier2011_roi", "Group maps")]
+)
+def test_init_leads_to_a_report_on_real_data(shared, tmp_path, name, section):
+    root, plan = shared / "data" / name, tmp_path / "plan.toml"
+    plan.write_text(latentbold("init", root).stdout)
+    latentbold(root, tmp_path / "out", "group", "--plan", plan)
+    assert f"<h2>{section}</h2>" in (tmp_path / "out/report.html").read_text()

@@ -51,6 +51,7 @@ def build(results: Results, plan: Plan) -> list[Block]:
             shown.dropna(axis="columns", how="all"),
             "P values are one-tailed, in the predicted direction; intervals are two-sided",
             [_TONES[verdict] for verdict in table["verdict"]],
+            folded=False,
         ),
         Figure("hypotheses", caption, partial(effects.forest, table), (7, 1.1 + 0.36 * len(table))),
         *(
