@@ -4,6 +4,7 @@ import fcntl
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from latentbold.core.files import label
 from latentbold.core.tables import read_table
 from latentbold.dataset.description import DESCRIPTION
 from latentbold.dataset.fingerprint import FileHashes, digest, software
+from latentbold.dataset.names import participants_in
 from latentbold.dataset.step import Record, Step, clear
 
 RECORDS = ".records"
@@ -93,7 +95,7 @@ class Results:
             elif self.dry:
                 raise OutOfDate
             scratch = path.with_suffix(".staged")
-            step = Step(self.root, scratch, record, old)
+            step = Step(self.root, scratch, record, old, partial(self._release, participant))
             try:
                 yield step
                 if not step.current:
@@ -177,6 +179,12 @@ class Results:
     def _intact(self, files: dict[str, str]) -> bool:
         paths = ((self.root / name, content) for name, content in files.items())
         return all(path.is_file() and self.hashes(path) == content for path, content in paths)
+
+    def _release(self, participant: str | None, name: str) -> None:
+        """Retire the step that wrote a file which another step now makes, as after a renaming."""
+        owners = [participant] if participant else [None, *participants_in(self.root)]
+        records = (entry for owner in {*owners, None} for entry in self._read(owner).items())
+        self._retire([path for path, record in records if name in record.owned])
 
     def _retire(self, paths: list[Path]) -> None:
         for path in paths:

@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -78,11 +79,19 @@ class Step:
         Small JSON values to keep with the outputs; those kept earlier, when current.
     """
 
-    def __init__(self, root: Path, scratch: Path, record: Record, old: Record | None) -> None:
+    def __init__(
+        self,
+        root: Path,
+        scratch: Path,
+        record: Record,
+        old: Record | None,
+        release: Callable[[str], None],
+    ) -> None:
         self.current = record is old
         self.record = record
         self.facts = record.facts
         self._root = root
+        self._release = release
         self._scratch = scratch
         self._owned = old.owned if old else {}
         self._staged: dict[str, Path] = {}
@@ -93,6 +102,8 @@ class Step:
             raise ValueError(f"'{name}' is not a new, plain path inside the output folder")
         content = content.encode() if isinstance(content, str) else content
         target = self._root / name
+        if name not in self._owned and os.path.lexists(target):
+            self._release(name)
         unclaimed = name not in self._owned and os.path.lexists(target)
         if unclaimed and not (target.is_file() and target.read_bytes() == content):
             raise foreign(target)

@@ -59,6 +59,12 @@ def test_outputs_are_restored_and_users_work_is_kept(tmp_path):
     assert (tmp_path / "mine").read_text() == "mine"
 
 
+def test_a_renamed_step_takes_over_its_files(tmp_path):
+    write(tmp_path, {"a": "1", "b": "1"}, key="old name")
+    write(tmp_path, {"a": "2"}, key="new name")
+    assert [path.read_text() for path in tmp_path.glob("[ab]*")] == ["2"]
+
+
 def test_results_fall_with_their_sources(tmp_path):
     (tmp_path / "e").write_text("unchanged")
     write(tmp_path, {"a": "1"}, key="a", value=1)
