@@ -5,6 +5,7 @@ each helper are copied under names that hold the model's fingerprint: an edit an
 names, and two models never share a symbol.
 """
 
+import hashlib
 import math
 import threading
 from types import CellType, FunctionType, ModuleType
@@ -120,10 +121,10 @@ def _jitted(value: Any, names: list[str], key: str, done: dict[int, Any]) -> Any
 
 def compiled(model: Model, n_options: int) -> Any:
     """Return a model's loop as a C callback, from memory or numba's cache where possible."""
-    key = f"{fingerprint(model)}_{n_options}"
+    layout = layout_of(model, n_options)
+    key = hashlib.sha256(f"{fingerprint(model)}{layout}".encode()).hexdigest()[:20]
     with _lock:
         if key not in _compiled:
-            layout = layout_of(model, n_options)
             scope = {
                 **globals(),
                 "_STEP": _jitted(model.step, [], key, {}),

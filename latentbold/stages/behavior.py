@@ -46,6 +46,7 @@ def fit(analysis: Analysis, participants: Sequence[str], threads: int) -> None:
 def summarize(analysis: Analysis, participants: Sequence[str], threads: int) -> None:
     """Write the tables of the fits, the summaries, the checks and the study's own tests."""
     study, chosen = Study(analysis), list(participants)
+    behavior_checks.validate(study)
     behavior_summaries.write(study, chosen)
     scores = behavior_checks.write(study, chosen, threads)
     if analysis.plan.behavior:

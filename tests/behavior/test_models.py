@@ -1,12 +1,15 @@
 """Each staple model against its equations, written again, and against planted parameters."""
 
+import re
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from behavior import bandits
 from scipy import special
 
-from latentbold.behavior import fit, simulate
+from latentbold.behavior import builtin_models, fit, simulate
 from latentbold.core.tables import read_table
 
 
@@ -162,3 +165,11 @@ def test_hyperbolic_discounting_recovers_rates_of_any_size(k):
     table = pd.DataFrame({"amount_later": amount, "delay_later": delay, "choice": later})
     found = fit(table.assign(amount_sooner=20), "hyperbolic_discounting", "individual").parameters
     np.testing.assert_allclose(found[["k", "beta"]].iloc[0], [k, 0.4], rtol=0.25)
+
+
+def test_the_manual_names_every_model_parameter_and_latent():
+    page = (Path(__file__).parents[2] / "docs/models.md").read_text()
+    for model in builtin_models().values():
+        for name in (model.name, *model.parameters, *model.latents):
+            stem = re.sub("_(green|red|blue)$", "_<colour>", name.removesuffix("_pre"))
+            assert f"`{re.sub('_(left|middle|right)$', '_<position>', stem)}`" in page

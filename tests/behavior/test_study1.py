@@ -130,6 +130,13 @@ def test_correlation_of_the_two_update_signals(study):
     assert found == pytest.approx(study.figures["r_kl_divergence_action_repeat"], abs=1e-3)
 
 
+def test_share_of_correct_choices(study):
+    shares = [
+        behavior.average(rows, "correct")[()] for rows in by_participant(study.trials).values()
+    ]
+    assert np.mean(shares) == pytest.approx(study.figures["mean_accuracy"], abs=1e-4)
+
+
 def test_logistic_signatures(study):
     table = signatures.tests(by_participant(study.trials), seed=0).set_index(
         ["effect", "statistic"]

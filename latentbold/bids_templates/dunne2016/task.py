@@ -18,7 +18,7 @@ AGENT = {"alpha": 0.14, "beta": 6.18}
 _MACHINES = [f"{condition}_{name}" for condition in CONDITIONS for name in ("a", "b", "neutral")]
 _SETTINGS = {"columns": {"choice": "machine", "outcome": "reward"}, "options": _MACHINES}
 _NEUTRAL, _FREE = 2, 3
-_MOST_ALIKE = 0.4
+_MOST_ALIKE, _MOST_DRAWS = 0.4, 40
 
 
 def _courses(rng: np.random.Generator, count: int) -> np.ndarray:
@@ -37,14 +37,18 @@ def simulate(rng: np.random.Generator, runs: int = RUNS) -> pd.DataFrame:
     """Simulate one participant's events, with the agent's latents as `true_<latent>`.
 
     Where both machines nearly always pay, or nearly never, RPE and SPE are one signal. The paper's
-    VIFs were all under 2.5, so schedules are drawn until each condition tells the two apart.
+    VIFs were all under 2.5, so schedules are drawn until each condition tells the two apart. A
+    short study may have no such schedule, and then gets the best of those drawn.
     """
-    while True:
+    drawn = []
+    for _ in range(_MOST_DRAWS):
         trials = _play(rng, runs)
         taught = trials[trials["true_rpe"].notna() & (trials["neutral"] == 0)]
         errors = (rpe for _, rpe in taught.groupby("condition")["true_rpe"])
-        if all(abs(rpe.corr(rpe.abs())) < _MOST_ALIKE for rpe in errors):
-            return screens(trials, rng)
+        drawn.append((max(abs(rpe.corr(rpe.abs())) if rpe.any() else 1 for rpe in errors), trials))
+        if drawn[-1][0] < _MOST_ALIKE:
+            break
+    return screens(min(drawn, key=lambda pair: pair[0])[1], rng)
 
 
 def _play(rng: np.random.Generator, runs: int) -> pd.DataFrame:
