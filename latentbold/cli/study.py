@@ -183,9 +183,9 @@ def submit(**given: Any) -> None:
     if given["work_dir"]:
         given["work_dir"].mkdir(parents=True, exist_ok=True)
     cluster = slurm.Cluster(
-        *(given[key] for key in ("account", "partition", "array_limit", "sbatch", "container")),
-        nprocs=given["nprocs"],
-        mem_gb=given["mem_gb"],
+        **{key: given[key] for key in ("account", "partition", "array_limit", "container")},
+        **{key: given[key] for key in ("nprocs", "mem_gb")},
+        options=given["sbatch"],
         binds=tuple(sorted(f for f in folders if not folders & set(f.parents))),
     )
     scripts = slurm.write_jobs(analysis, list(given["labels"]), flags, cluster)

@@ -1,7 +1,8 @@
 """The error that users can mend themselves, and helpers that word it."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from typing import TypeVar
 
@@ -38,6 +39,15 @@ def unknown(kind: str, name: object, available: Iterable[object], where: str = "
     hint = f" Did you mean '{folded[nearest[0]]}'?" if nearest else ""
     prefix = f"{where}: " if where else ""
     return InputError(f"{prefix}there is no {kind} '{name}'.{hint} Available: {listing(names)}.")
+
+
+@contextmanager
+def blame(where: object) -> Iterator[None]:
+    """Say which file, or part of the plan, an input error belongs to."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
 
 
 def combined(problems: Iterable[object], most: int = 20) -> InputError:

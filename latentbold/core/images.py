@@ -4,10 +4,11 @@ import math
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import nibabel as nib
 import numpy as np
-from isal import igzip
+from isal import igzip, isal_zlib
 from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
 from zlib_ng import zlib_ng
@@ -16,7 +17,8 @@ from latentbold.core import limits
 from latentbold.core.errors import InputError
 from latentbold.core.files import require
 
-UNREADABLE = (ImageFileError, HeaderDataError, OSError, EOFError, ValueError, zlib.error)
+CUT_SHORT: tuple[Any, ...] = (OSError, EOFError, zlib.error, isal_zlib.error)
+UNREADABLE = (*CUT_SHORT, ImageFileError, HeaderDataError, ValueError)
 GZIP_BEST_RATIO = 1032
 
 
@@ -89,7 +91,7 @@ def read_volume(path: Path) -> tuple[np.ndarray, Grid]:
             with igzip.open(path) as stream:
                 image = type(image).from_bytes(stream.read(8 * math.prod(grid.shape) + 2**24))
         return image.get_fdata(dtype=np.float32).reshape(grid.shape), grid
-    except (*UNREADABLE, igzip.isal_zlib.error) as error:
+    except UNREADABLE as error:
         raise damaged(path, error) from None
 
 

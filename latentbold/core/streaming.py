@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from isal import igzip, isal_zlib
+from isal import igzip
 from nibabel.arrayproxy import ArrayProxy
 from numpy.typing import NDArray
 
-from latentbold.core.images import damaged
+from latentbold.core.images import CUT_SHORT, damaged
 
 
 def stream_voxels(image: Any, index: NDArray[np.intp]) -> Iterator[NDArray[Any]]:
@@ -35,7 +35,7 @@ def stream_voxels(image: Any, index: NDArray[np.intp]) -> Iterator[NDArray[Any]]
         for raw in _volumes(Path(name), stored):
             values = raw.take(index)
             yield values * float(stored.slope) + float(stored.inter) if scaled else values
-    except (OSError, EOFError, isal_zlib.error) as error:  # type: ignore[misc]
+    except CUT_SHORT as error:
         raise damaged(Path(name), error) from None
 
 

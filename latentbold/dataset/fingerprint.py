@@ -39,7 +39,7 @@ class FileHashes:
             if signature in self.known:
                 return self.known[signature]
             with path.open("rb") as stream:
-                found = hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()  # type: ignore[arg-type]
+                found = hashlib.file_digest(stream, xxhash.xxh3_128).hexdigest()
         except OSError:
             require(path)
             raise

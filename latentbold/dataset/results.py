@@ -4,7 +4,6 @@ import fcntl
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,6 @@ from latentbold.core.files import label
 from latentbold.core.tables import read_table
 from latentbold.dataset.description import DESCRIPTION
 from latentbold.dataset.fingerprint import FileHashes, digest, software
-from latentbold.dataset.names import participants_in
 from latentbold.dataset.step import Record, Step, clear
 
 RECORDS = ".records"
@@ -95,7 +93,7 @@ class Results:
             elif self.dry:
                 raise OutOfDate
             scratch = path.with_suffix(".staged")
-            step = Step(self.root, scratch, record, old, partial(self._release, participant))
+            step = Step(self.root, scratch, record, old, self._release)
             try:
                 yield step
                 if not step.current:
@@ -180,11 +178,10 @@ class Results:
         paths = ((self.root / name, content) for name, content in files.items())
         return all(path.is_file() and self.hashes(path) == content for path, content in paths)
 
-    def _release(self, participant: str | None, name: str) -> None:
+    def _release(self, name: str) -> None:
         """Retire the step that wrote a file which another step now makes, as after a renaming."""
-        owners = [participant] if participant else [None, *participants_in(self.root)]
-        records = (entry for owner in {*owners, None} for entry in self._read(owner).items())
-        self._retire([path for path, record in records if name in record.owned])
+        paths = (self.root / RECORDS).glob("*/*.json")
+        self._retire([path for path in paths if (old := Record.read(path)) and name in old.owned])
 
     def _retire(self, paths: list[Path]) -> None:
         for path in paths:

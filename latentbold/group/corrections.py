@@ -27,6 +27,11 @@ def cluster_permutation(search: Search, by_mass: bool = False) -> Outcome:
     return search.by_cluster(p, **details)
 
 
+def cluster_mass(search: Search) -> Outcome:
+    """Cluster mass against its permutation maximum."""
+    return cluster_permutation(search, by_mass=True)
+
+
 def peak_permutation(search: Search) -> Outcome:
     """Each voxel's height against the permutation maximum."""
 
@@ -96,22 +101,9 @@ def fdr(search: Search) -> Outcome:
     return search.by_voxel(false_discovery_rate(search.uncorrected(search.height)))
 
 
-def uncorrected(search: Search) -> Outcome:
+def none(search: Search) -> Outcome:
     """The cluster-forming threshold alone."""
     return Outcome(None, search.clusters > 0, {"threshold": search.threshold})
-
-
-CORRECTIONS: dict[str, Callable[[Search], Outcome]] = {
-    "cluster_permutation": cluster_permutation,
-    "cluster_mass": partial(cluster_permutation, by_mass=True),
-    "peak_permutation": peak_permutation,
-    "tfce": tfce,
-    "cluster_rft": cluster_rft,
-    "peak_rft": peak_rft,
-    "cluster_simulation": cluster_simulation,
-    "fdr": fdr,
-    "none": uncorrected,
-}
 
 
 def false_discovery_rate(p: np.ndarray) -> np.ndarray:

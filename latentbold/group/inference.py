@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 
 from latentbold.core import linear_model
+from latentbold.core.corrections import CORRECTIONS
 from latentbold.core.errors import InputError, unknown
 from latentbold.core.group_design import GroupDesign, one_sample
 from latentbold.core.images import to_image
-from latentbold.group import clusters, variances
-from latentbold.group.corrections import CORRECTIONS
+from latentbold.group import clusters, corrections, variances
 from latentbold.group.maps import Maps
 from latentbold.group.search import Outcome, Search, Settings
 
@@ -88,7 +88,7 @@ def infer(
     search = Search(local, region, fit.residuals, maps.mask, voxel_mm, radius, settings, threads)
     outcome = Outcome(np.ones(0), np.zeros(0, bool))
     if searched.any():
-        outcome = CORRECTIONS[settings.correction](search)
+        outcome = getattr(corrections, settings.correction)(search)
     details = {
         "dof": design.dof,
         "n_searched": int(searched.sum()),

@@ -1,26 +1,20 @@
 """The plan's group-level sections."""
 
 from collections.abc import Collection
-from typing import Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from latentbold.core import limits
+from latentbold.core.corrections import CORRECTIONS
 from latentbold.core.errors import unknown
 from latentbold.plan.base import Expression, File, Many, Name, Probability, Section, Where
 
 Permutations = Annotated[int, Field(ge=20, le=limits.PERMUTATIONS)]
-Correction = Literal[
-    "cluster_permutation",
-    "cluster_mass",
-    "peak_permutation",
-    "tfce",
-    "cluster_rft",
-    "peak_rft",
-    "cluster_simulation",
-    "fdr",
-    "none",
-]
+if TYPE_CHECKING:
+    Correction = str
+else:
+    Correction = Literal[*CORRECTIONS]
 
 
 class SelectedBy(Section):

@@ -26,7 +26,7 @@ def _section(
 ) -> Iterator[str]:
     yield from (f"## {title}", "", _line(table["description"]), "")
     yield from ("| key | value | default | meaning |", "|---|---|---|---|")
-    inner = []
+    inner: list[tuple[str, str]] = []
     for key, field in table["properties"].items():
         if title == "`[glm.<name>]`" and key in known["FirstLevel"]["properties"]:
             continue

@@ -237,7 +237,7 @@ class _State:
             terms = [t for t in terms if t != "0"] if "0" in terms else ["1", *terms]
         design = {}
         for term in terms:
-            factor = term[2:-1] if term.startswith("C(") and term.endswith(")") else None
+            factor = term[2:-1] if term.startswith("C(") and term.endswith(")") else ""
             if term in INTERCEPT:
                 design["intercept"] = "1"
             elif factor in self.participants and len(terms) == 1:

@@ -7,7 +7,7 @@ from typing import Any
 
 import matplotlib
 import matplotlib.figure
-from matplotlib import cycler
+from matplotlib.rcsetup import cycler
 
 from latentbold.report import blocks
 

@@ -85,6 +85,7 @@ def _cell(value: Any) -> str:
         return "n/a"
     if not isinstance(value, float | np.floating):
         return str(value)
-    if float(value).is_integer() and abs(value) < 1e9:
+    value = float(value)
+    if value.is_integer() and abs(value) < 1e9:
         return str(int(value))
     return f"{value:.1f}" if 100 <= abs(value) < 1e9 else f"{value:.3g}"

@@ -8,12 +8,12 @@ from typing import Any
 
 import pandas as pd
 
-from latentbold.core.errors import InputError, listing
+from latentbold.core.errors import InputError, blame, listing
 from latentbold.core.group_design import INTERCEPT
 from latentbold.core.images import open_image
 from latentbold.core.tables import read_table
 from latentbold.stages import maps
-from latentbold.stages.group_model import blame, require_same_space, stem
+from latentbold.stages.group_model import require_same_space, stem
 from latentbold.stages.group_rules import Selection
 from latentbold.stages.group_study import Study, ThisStudy, same_people
 from latentbold.stages.roi_masks import atlas_names, other_template

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from latentbold.core.errors import InputError, combined, for_each, listing
+from latentbold.core.errors import InputError, blame, combined, for_each, listing
 from latentbold.dataset import Run, Step
 from latentbold.plan.first_level import HIGH_VIF
 from latentbold.stages import exclusions
@@ -48,10 +48,8 @@ def _build(sources: Sources, runs: list[Run], variant: Variant) -> None:
         sidecars=[run.read_confounds_sidecar() for run in runs if "compcor" in glm.confounds],
     ) as step:
         if not step.current:
-            try:
+            with blame(f"{sources.participant}, GLM {variant.key}"):
                 Design(sources, runs, variant).write(step)
-            except InputError as error:
-                raise InputError(f"{sources.participant}, GLM {variant.key}: {error}") from None
 
 
 def facts(analysis: Analysis, participant: str, key: str) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from latentbold.core.errors import InputError, for_each
+from latentbold.core.errors import InputError, blame, for_each
 from latentbold.core.images import open_image
 from latentbold.plan.group_names import check_contrasts
 from latentbold.stages import (
@@ -22,7 +22,7 @@ from latentbold.stages import (
     roi,
 )
 from latentbold.stages.analysis import Analysis
-from latentbold.stages.group_model import blame, build_model, units
+from latentbold.stages.group_model import build_model, units
 from latentbold.stages.group_study import CONJUNCTIONS, COVARIATES, SAMPLE, TESTS, ThisStudy
 from latentbold.stages.roi_masks import atlas_names, saved_region
 

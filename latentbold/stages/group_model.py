@@ -1,15 +1,13 @@
 """One group test on one contrast: whose maps it takes, and its design."""
 
 import re
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
 
 import pandas as pd
 
-from latentbold.core.errors import InputError, listing
+from latentbold.core.errors import InputError, blame, listing
 from latentbold.core.files import label
 from latentbold.core.group_design import GroupDesign
 from latentbold.core.selection import select_rows
@@ -120,15 +118,6 @@ def model_stem(this: ThisStudy, model: Model) -> str:
     return stem(
         this, *([("model", glm)] if glm else []), ("contrast", contrast), ("test", model.name)
     )
-
-
-@contextmanager
-def blame(where: str) -> Iterator[None]:
-    """Say which part of the plan an input error belongs to."""
-    try:
-        yield
-    except InputError as error:
-        raise InputError(f"{where}: {error}") from None
 
 
 def require_same_space(this: ThisStudy, study: Study, space: str | None) -> None:

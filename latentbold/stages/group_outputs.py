@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from latentbold import group, roi
+from latentbold.core.corrections import CORRECTIONS
 from latentbold.core.images import read_volume, to_image
 from latentbold.core.volumes import is_region_list
 from latentbold.dataset import Step
@@ -17,7 +18,6 @@ from latentbold.stages.group_study import ThisStudy
 from latentbold.stages.group_test import search_region, variance_groups
 from latentbold.stages.roi_masks import atlas_names
 
-_WITHOUT_NEIGHBOURS = ("peak_permutation", "fdr", "none")
 _FILES = {  # a result's values: the index's column, and the end of the file's name
     "effect": ("effect_map", "stat-effect_statmap"),
     "t": ("t_map", "stat-t_statmap"),
@@ -108,7 +108,7 @@ def write_result(
 
 
 def _correction(model: Model, data: group.Maps) -> str:
-    spatial = model.test.correction not in _WITHOUT_NEIGHBOURS
+    spatial = CORRECTIONS[model.test.correction].spatial
     return (
         "peak_permutation" if spatial and is_region_list(data.mask.shape) else model.test.correction
     )

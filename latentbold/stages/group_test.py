@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from latentbold.core.errors import InputError, listing
+from latentbold.core.errors import InputError, blame, listing
 from latentbold.core.tables import as_text, column
-from latentbold.stages.group_model import Model, blame, model_stem, stem
+from latentbold.stages.group_model import Model, model_stem, stem
 from latentbold.stages.group_study import ThisStudy
 from latentbold.stages.roi_masks import saved_region
 

@@ -5,12 +5,12 @@ from typing import Any
 
 import pandas as pd
 
-from latentbold.core.errors import InputError
+from latentbold.core.errors import InputError, blame
 from latentbold.core.group_design import GroupDesign
 from latentbold.plan.group import Hypothesis
 from latentbold.plan.lock import statuses
 from latentbold.stages import group_rules
-from latentbold.stages.group_model import blame, build_model, pooled
+from latentbold.stages.group_model import build_model, pooled
 from latentbold.stages.group_study import Sweep, ThisStudy
 from latentbold.stages.roi import STATISTICS, RegionValues, by_participant
 

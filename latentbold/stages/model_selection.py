@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from latentbold.core.errors import blame
 from latentbold.core.images import read_volume, to_image
 from latentbold.core.tables import read_table
 from latentbold.dataset import Step
-from latentbold.stages.group_model import blame, stem
+from latentbold.stages.group_model import stem
 from latentbold.stages.group_study import ThisStudy
 from latentbold.stages.roi_masks import saved_region
 

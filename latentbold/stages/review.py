@@ -20,8 +20,7 @@ def review(analysis: Analysis, participants: list[str], threads: int) -> None:
     if analysis.maps:
         group.check(analysis, participants)
         return
-    if analysis.plan.behavior:
-        behavior.summarize(analysis, participants, threads)
+    behavior.summarize(analysis, participants, threads)
     if analysis.imaging:
         absent = analysis.dataset.without_data
         with analysis.results.step("participants", absent=absent) as step:

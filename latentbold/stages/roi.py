@@ -7,11 +7,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from latentbold.core.errors import listing
+from latentbold.core.errors import blame, listing
 from latentbold.core.images import read_volume
 from latentbold.core.volumes import load_map, require_same_grid
 from latentbold.stages import group_rules, maps
-from latentbold.stages.group_model import blame
 from latentbold.stages.group_study import Study, Sweep, ThisStudy
 from latentbold.stages.roi_masks import saved_region
 

@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from latentbold.core.errors import InputError
+from latentbold.core.errors import InputError, blame
 from latentbold.core.images import to_image
 from latentbold.core.tables import column, numbers, read_table
 from latentbold.core.volumes import is_mni, is_region_list
 from latentbold.dataset import Step
 from latentbold.dataset.names import parse_entities
 from latentbold.plan.group import Atlas
-from latentbold.stages.group_model import blame, stem
+from latentbold.stages.group_model import stem
 from latentbold.stages.group_study import ThisStudy
 
 

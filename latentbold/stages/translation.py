@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from latentbold.core.errors import InputError
+from latentbold.core.errors import InputError, blame
 from latentbold.core.files import read_json
 from latentbold.dataset.survey import Survey, levels
 from latentbold.plan import Plan, make_plan, stats_model
@@ -57,9 +57,10 @@ def _translate(
 @contextmanager
 def _naming(path: Path) -> Iterator[None]:
     try:
-        yield
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        with blame(path):
+            yield
+    except InputError:
+        raise
     except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
         cause = f"it lacks the key {error}" if isinstance(error, KeyError) else str(error)
         raise InputError(

@@ -71,14 +71,16 @@ def _problem(failures: list[Outcome]) -> Exception:
 def _after_success(analysis: Analysis, goal: Goal, participants: list[str], draw: bool) -> None:
     """Remove the results that this plan and input no longer produce."""
     results = analysis.results
+    on_request = [report.QUALITY, *(f"export {name}" for name in analysis.plan.glm)]
     if goal in PARTIAL:
         for participant in participants if goal == "participant" else []:
-            results.retire_unvisited(participant, spare=[report.QUALITY])
+            results.retire_unvisited(participant, spare=on_request)
         results.retire_stale(participants)
         description.unfinished(analysis)
     else:
         description.finished(analysis)
-        results.retire_study_to(participants, spare=[report.QUALITY, description.REPORT])
+        results.retire_study_to(participants, spare=[*on_request, description.REPORT])
+        results.retire_stale(participants)
     if not draw:
         report.withdraw_stale(analysis, participants, whole=goal not in PARTIAL)
 

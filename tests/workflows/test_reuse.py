@@ -58,6 +58,15 @@ def test_group_results_do_not_outlive_a_participants_refit(bids, out):
     assert "is not finished" in latentbold("replicate", out, out / "next", status=2).stderr
 
 
+def test_exports_last_as_long_as_their_designs(bids, out):
+    latentbold("export", bids, out)
+    latentbold(bids, out, "group", "--no-report")
+    assert len(list(out.glob("export/*/*_spm.mat"))) == 6
+    edit(bids / PLAN, "duration = 0", "duration = 1")
+    latentbold(bids, out, "group", "--no-report")
+    assert not list(out.glob("export/*/*"))
+
+
 def test_a_mistake_loses_nothing_and_others_files_are_left_alone(bids, out, study):
     edit(bids / PLAN, '"reward"', '"rewrd"')
     assert "Did you mean 'reward'" in latentbold(bids, out, "group", status=2).stderr

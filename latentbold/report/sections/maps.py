@@ -4,6 +4,7 @@ from typing import Any
 
 import pandas as pd
 
+from latentbold.core.corrections import CORRECTIONS
 from latentbold.dataset import Results
 from latentbold.plan import Plan
 from latentbold.plan.group import GroupTest
@@ -12,54 +13,6 @@ from latentbold.report.brains import brain_figures, cluster_tables, viewers
 
 TITLE = "Group maps"
 ORDER = 40
-
-_WINKLER = (
-    "Winkler, A. M., Ridgway, G. R., Webster, M. A., Smith, S. M., & Nichols, T. E. (2014). "
-    "Permutation inference for the general linear model. NeuroImage, 92, 381-397."
-)
-_SMITH = (
-    "Smith, S. M., & Nichols, T. E. (2009). Threshold-free cluster enhancement. "
-    "NeuroImage, 44, 83-98."
-)
-_WORSLEY = (
-    "Worsley, K. J., et al. (1996). A unified statistical approach for determining significant "
-    "signals in images of cerebral activation. Human Brain Mapping, 4, 58-73."
-)
-_COX = (
-    "Cox, R. W., Chen, G., Glen, D. R., Reynolds, R. C., & Taylor, P. A. (2017). FMRI clustering "
-    "in AFNI: false-positive rates redux. Brain Connectivity, 7, 152-171."
-)
-_BENJAMINI = (
-    "Benjamini, Y., & Hochberg, Y. (1995). Controlling the false discovery rate. "
-    "Journal of the Royal Statistical Society B, 57, 289-300."
-)
-_FORMED = "Clusters (18-connectivity) are formed at p < {cluster_p:g}"
-_ERROR = "corrected for family-wise error at {level:g}"
-_PERMUTED = (
-    f"{_ERROR} by up to {{permutations:,}} permutations or sign flips (Winkler et al., 2014)"
-)
-_FIELDS = f"{_ERROR} by random field theory (Worsley et al., 1996)"
-_CORRECTIONS = {
-    "cluster_permutation": (f"{_FORMED}, and their extent is {_PERMUTED}.", [_WINKLER]),
-    "cluster_mass": (f"{_FORMED}, and their mass is {_PERMUTED}.", [_WINKLER]),
-    "peak_permutation": (f"Each voxel is {_PERMUTED}.", [_WINKLER]),
-    "tfce": (
-        f"Threshold-free cluster enhancement (Smith & Nichols, 2009) is {_PERMUTED}.",
-        [_WINKLER, _SMITH],
-    ),
-    "cluster_rft": (f"{_FORMED}, and their extent is {_FIELDS}.", [_WORSLEY]),
-    "peak_rft": (f"Each voxel is {_FIELDS}, or by Bonferroni's bound if lower.", [_WORSLEY]),
-    "cluster_simulation": (
-        f"{_FORMED}, and their extent is {_ERROR} by {{permutations:,}} simulations of noise with "
-        "a {acf} autocorrelation fitted to the residuals (Cox et al., 2017).",
-        [_COX],
-    ),
-    "fdr": (
-        "The false discovery rate over voxels is held at {level:g} (Benjamini & Hochberg, 1995).",
-        [_BENJAMINI],
-    ),
-    "none": ("Maps are thresholded at p < {cluster_p:g}, uncorrected.", []),
-}
 
 
 def build(results: Results, plan: Plan) -> list[Block]:
@@ -98,7 +51,9 @@ def build(results: Results, plan: Plan) -> list[Block]:
 def methods(plan: Plan) -> Methods:
     """Each test's design and correction."""
     tests = plan.group_tests
-    references = [work for test in tests.values() for work in _CORRECTIONS[test.correction][1]]
+    references = [
+        work for test in tests.values() for work in CORRECTIONS[test.correction].references
+    ]
     return Methods([_account(name, test) for name, test in tests.items()], references)
 
 
@@ -145,7 +100,7 @@ def _account(name: str, test: GroupTest) -> str:
         "variance between them, made under the null hypothesis.",
         test.variance_by and f"Each level of {test.variance_by} has its own variance.",
         test.mask and f"The search is confined to {test.mask}.",
-        _CORRECTIONS[test.correction][0].format(**dict(test)),
+        CORRECTIONS[test.correction].sentence.format(**dict(test)),
         test.min_voxels > 1 and f"Clusters of fewer than {test.min_voxels} voxels are left out.",
     ]
     return " ".join(str(sentence) for sentence in sentences if sentence)
