@@ -83,7 +83,7 @@ def fit(trials: Path, out: Path, **given: Any) -> None:
         plan = load_plan(given["plan"])
     else:
         from latentbold.cli.environment import use_writable_caches
-        from latentbold.stages.flag_plan import plan_from_flags
+        from latentbold.stages.behavior.flags import plan_from_flags
 
         use_writable_caches((given["work_dir"] or out / ".work").absolute())
         pairs = [

@@ -13,9 +13,9 @@ from latentbold.core.images import read_volume
 from latentbold.core.tables import read_table
 from latentbold.plan import Plan
 from latentbold.plan.group import GroupTest, Hypothesis
-from latentbold.stages import maps
-from latentbold.stages.covariates import build_design
-from latentbold.stages.group_study import SAMPLE, Study
+from latentbold.stages.group import maps
+from latentbold.stages.group.covariates import build_design
+from latentbold.stages.group.study import SAMPLE, Study
 
 LEVEL = 0.05
 

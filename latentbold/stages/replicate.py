@@ -13,9 +13,9 @@ from latentbold.plan import Plan, make_plan
 from latentbold.plan.base import words
 from latentbold.plan.first_level import FirstLevel
 from latentbold.plan.write import to_toml
-from latentbold.stages import maps
 from latentbold.stages.findings import Finding, findings
-from latentbold.stages.group_study import COVARIATES, SAMPLE, TESTS, Study
+from latentbold.stages.group import maps
+from latentbold.stages.group.study import COVARIATES, SAMPLE, TESTS, Study
 
 FIRST = "first"
 POWER = "power.tsv"

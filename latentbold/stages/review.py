@@ -38,6 +38,6 @@ def collect(analysis: Analysis, participants: list[str]) -> None:
 
 def export(analysis: Analysis, participants: list[str]) -> None:
     """Write these participants' events for FSL and SPM."""
-    from latentbold.stages.export import export
+    from latentbold.stages.design.export import export
 
     for_each(lambda participant: export(analysis, participant), participants)

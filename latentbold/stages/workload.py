@@ -8,7 +8,7 @@ from latentbold.core.images import open_image
 from latentbold.dataset.results import OutOfDate
 from latentbold.stages import behavior, design, first_level
 from latentbold.stages.analysis import Analysis
-from latentbold.stages.design_variants import variants
+from latentbold.stages.design.variants import variants
 
 # Seconds on one processor, about ten times what benchmarks/full_study.py measures, since clusters
 # have slower processors and shared disks.

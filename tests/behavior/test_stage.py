@@ -13,7 +13,7 @@ from latentbold.core.errors import InputError
 from latentbold.plan import make_plan
 from latentbold.stages import behavior
 from latentbold.stages.analysis import Analysis
-from latentbold.stages.flag_plan import plan_from_flags
+from latentbold.stages.behavior.flags import plan_from_flags
 
 SCREENS = {"model": "rescorla_wagner", "columns": {"choice": "key", "outcome": "points"}}
 

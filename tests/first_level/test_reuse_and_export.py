@@ -4,7 +4,7 @@ from first_level.building import planted, response, trials
 from scipy.io import loadmat
 
 from latentbold.glm import series
-from latentbold.stages.export import export
+from latentbold.stages.design.export import export
 
 PLAN = '[glm.m]\nevents = { win.modulators = ["value"], loss = {} }\ncontrasts.win = "win"\n'
 RIVAL = '[glm.n]\nevents.loss = {}\ncontrasts.loss = "loss"\n'
