@@ -100,8 +100,8 @@ def _jitted(value: Any, names: list[str], key: str, done: dict[int, Any]) -> Any
     if is_own_module(value):
         module = ModuleType(f"{value.__name__}_{key}")
         for name in names:
-            if vars(value).get(name, value) is not value:
-                setattr(module, name, _jitted(vars(value)[name], names, key, done))
+            if (member := getattr(value, name, value)) is not value:
+                setattr(module, name, _jitted(member, names, key, done))
         return module
     function = own_function(value)
     if function is None:

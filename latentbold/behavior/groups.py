@@ -30,4 +30,6 @@ def require_priors(names: Sequence[str], groups: Mapping[str, str] | None, label
                 f"{label}: a hierarchical fit needs at least {LEAST_FOR_A_PRIOR} participants to "
                 f"estimate its prior, and {who} only {marks.sum()}. Use the method "
                 '"individual" (each participant alone) or "pooled" (one set of parameters for all).'
+                + ' Or share one prior knowingly, with prior_by = "none".'
+                * (groups is not None)
             )

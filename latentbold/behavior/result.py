@@ -101,6 +101,24 @@ class Fit:
             self.parameters.index,
         )
 
+    @cached_property
+    def idle(self) -> list[str]:
+        """The free parameters that change no probability, for the five best-fitted participants."""
+        sample, names = self.sample, self.scores["pseudo_r2"].nlargest(5).index
+        low, high = sample.space.bounds().T
+
+        def changes(who: str, name: str, tried: np.ndarray) -> bool:
+            try:
+                one, other = (
+                    sample.latents(who, self.values(who), {name: x})["p_choice"] for x in tried
+                )
+            except InputError:  # the model breaks down at one of them
+                return True
+            return not one.equals(other)
+
+        trials = zip(sample.space.free, (low + np.outer([0.1, 0.6], high - low)).T, strict=True)
+        return [name for name, two in trials if not any(changes(who, name, two) for who in names)]
+
     def values(self, participant: str) -> dict[str, float]:
         """Return one participant's free parameters."""
         row = self.estimates.values[self.sample.position[participant]]

@@ -154,7 +154,8 @@ class Sample:
             raise InputError(
                 f"{self.model.origin}: {self.model.name} returns {chance[wrong][0]}, which is no "
                 f"probability, at {trials.rows.place(trials.rows.first[wrong.argmax()])}. Look for "
-                "an overflow, or for an optional input that was n/a on this or an earlier trial."
+                "an overflow, a division by zero, or an optional input that was n/a on this or an "
+                "earlier trial."
             )
         return out
 

@@ -49,7 +49,7 @@ def _describe(value: Any, names: list[str], seen: set[int]) -> Iterator[object]:
         yield value.co_code, value.co_names
         yield from _describe(value.co_consts, names, seen)
     elif is_own_module(value):
-        members = [vars(value)[name] for name in names if name in vars(value)]
+        members = [getattr(value, name, value) for name in names]
         yield from _describe(tuple(m for m in members if m is not value), names, seen)
     elif isinstance(value, tuple | list | frozenset):
         yield len(value)

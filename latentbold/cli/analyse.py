@@ -9,6 +9,8 @@ from latentbold import __version__
 from latentbold.cli import options
 from latentbold.core.errors import InputError
 
+HEADINGS = {"name": "hypothesis", "meaning": "tests", "mean": "effect", "p_deciding": "p"}
+
 
 @click.command("run", cls=options.Command)
 @options.dataset
@@ -110,6 +112,11 @@ def infer(maps: Path, out: Path, **given: Any) -> None:
     from latentbold.cli import settings
     from latentbold.plan import load_plan, make_plan
 
+    if maps.is_dir():
+        raise InputError(
+            f"{maps} is a folder. Give a table with one row a map, and the columns participant_id, "
+            "contrast, path (relative to the table) and any covariates."
+        )
     plan = load_plan(given["plan"]) if given["plan"] else make_plan({})
     analysis = settings.analysis(plan, out, maps=maps.absolute())
     settings.execute(analysis, "infer", given)
@@ -121,7 +128,8 @@ def conclude(out: Path, name: str = "hypotheses.tsv", columns: list[str] | None 
     from latentbold.core.tables import read_table
 
     if (out / name).exists() and len(table := read_table(out / name)):
-        shown = table[columns or ["contrast", "roi", "sign", "mean", "p", "verdict", "status"]]
+        shown = table[columns or ["name", "meaning", "mean", "p_deciding", "verdict", "status"]]
+        shown = shown.rename(columns=HEADINGS)
         digits = ".1f" if columns else ".3g"
         text = shown.to_string(index=False, na_rep="n/a", float_format=lambda x: f"{x:{digits}}")
         click.echo(f"\n{text}\n")

@@ -16,7 +16,7 @@ from latentbold.core.errors import InputError, unknown
 from latentbold.core.files import read_text
 from latentbold.core.table_text import NUMBER, guard, split_table, unguard
 
-MISSING = {"", "n/a", "na", "nan", "#n/a", "<na>", "null"}
+MISSING = {"", "n/a", "na", "nan", "#n/a", "#nv", "<na>", "null"}
 TRUTH = {"true": "1", "false": "0"}
 TEXT_COLUMNS = {"participant_id", "path", "contrast"}
 STANDARD_COLUMNS = TEXT_COLUMNS | {"onset", "duration", "trial_type", "session", "run", "trial"}
@@ -152,7 +152,7 @@ def numbers(table: pd.DataFrame, name: str) -> np.ndarray:
         row = int(wrong.argmax())
         raise InputError(
             f"{place(table, table.index[row])}: column '{name}' holds '{cells.iloc[row]}', which "
-            "is not a finite number. Write a plain number with a decimal point, or n/a."
+            "is not a finite number. Write a plain number, or n/a."
         )
     return values
 

@@ -17,7 +17,7 @@ from latentbold.dataset.names import VERSIONS, Entities, File, acquisition, clos
 from latentbold.dataset.order import number_runs
 from latentbold.dataset.participants import read_participants
 from latentbold.dataset.run import Run, timing
-from latentbold.dataset.scans import Scans
+from latentbold.dataset.scans import Scans, scans_in
 from latentbold.plan import Plan
 
 
@@ -88,7 +88,10 @@ class Dataset:
             events = self._raw(participant, "events", ".tsv")
             if found := {file.entities["task"] for file in events if "task" in file.entities}:
                 return sorted(found)
-        raise InputError(f"{self.root} has no sub-*/[ses-*/]func/*_task-*_events.tsv files.")
+        raise InputError(
+            f"{self.root} has no sub-*/[ses-*/]func/*_task-*_events.tsv files. "
+            "Give the top of the raw dataset, not its derivatives."
+        )
 
     @cached_property
     def task(self) -> str:
@@ -133,21 +136,10 @@ class Dataset:
 
     def runs(self, participant: str) -> list[Run]:
         """List a participant's runs in order, less those that the plan excludes."""
-        numbered = self._acquisitions(participant)
-        excluded = [entry for entry in self._exclusions if f"sub-{entry['sub']}" == participant]
-        for entry in excluded:
-            if not any(names.within(entry, run) for run in numbered.values()):
-                raise unknown("run", stem(entry), map(stem, numbered.values()), "data.exclude")
-        kept = [
-            number
-            for number, run in numbered.items()
-            if not any(names.within(entry, run) for entry in excluded)
-        ]
-        if not kept:
-            raise InputError(f"data.exclude leaves {participant} no run. Exclude the participant.")
+        kept = self._kept(participant, self._acquisitions(participant))
         derivatives.single_version(self.images(participant))
         images = self._images(participant, self._filters | self.version)
-        runs = for_each(lambda n: self._run(participant, n, numbered[n], images), kept)
+        runs = for_each(lambda n: self._run(participant, n, kept[n], images), kept)
         if len({run.bold for run in runs}) < len(runs):
             raise InputError(
                 f"One image serves several of {listing(run.name for run in runs)}. "
@@ -156,14 +148,18 @@ class Dataset:
         return runs
 
     def event_files(self, participant: str) -> list[Path]:
-        """Return the files that `events` reads, in the order of the runs."""
-        return [self._events(participant, run) for run in self._acquisitions(participant).values()]
+        """Return the files that `events` reads: one a run, in order, then any scans tables."""
+        runs = self._with_events(participant).values()
+        return [
+            *(self._events(participant, run) for run in runs),
+            *scans_in(self.root / participant),
+        ]
 
     def events(self, participant: str) -> pd.DataFrame:
         """Read all of a participant's runs into one table (see `dataset.events`)."""
         tables = {}
         scans = Scans(self.root / participant)
-        for number, run in self._acquisitions(participant).items():
+        for number, run in self._with_events(participant).items():
             path = self._events(participant, run)
             table = in_time_order(read_table(path))
             for name in ("participant_id", "run"):
@@ -248,6 +244,24 @@ class Dataset:
             )
         return number_runs(runs, self.root / participant, self.plan)
 
+    def _with_events(self, participant: str) -> dict[int, Entities]:
+        """List the runs, less excluded ones that have no events to learn from."""
+        runs = self._acquisitions(participant)
+        kept, tables = self._kept(participant, runs), self._raw(participant, "events", ".tsv")
+        return {n: run for n, run in runs.items() if n in kept or names.inherited(tables, run)}
+
+    def _kept(self, participant: str, runs: dict[int, Entities]) -> dict[int, Entities]:
+        excluded = [entry for entry in self._exclusions if f"sub-{entry['sub']}" == participant]
+        for entry in excluded:
+            if not any(names.within(entry, run) for run in runs.values()):
+                raise unknown("run", stem(entry), map(stem, runs.values()), "data.exclude")
+        kept = {
+            n: run for n, run in runs.items() if not any(names.within(e, run) for e in excluded)
+        }
+        if not kept:
+            raise InputError(f"data.exclude leaves {participant} no run. Exclude the participant.")
+        return kept
+
     def _events(self, participant: str, run: Entities) -> Path:
         chosen = {key: values[0] for key, values in self._filters.items() if key in VERSIONS}
         tables = self._raw(participant, "events", ".tsv")
@@ -259,8 +273,8 @@ class Dataset:
         if path is None:
             raise InputError(
                 f"{stem(run)}_events.tsv is missing from {self.root / participant}. Available: "
-                f"{listing(file.path.name for file in tables)}. Add it, or leave the run out "
-                "with data.filter."
+                f"{listing(file.path.name for file in tables)}. Add it, or add the run to "
+                "data.exclude."
             )
         return path
 

@@ -7,12 +7,17 @@ from latentbold.core.tables import column, read_table
 from latentbold.dataset.names import Entities, parse_name, within
 
 
+def scans_in(folder: Path) -> list[Path]:
+    """List the scans tables in a participant's folder."""
+    return sorted([*folder.glob("sub-*_scans.tsv"), *folder.glob("ses-*/sub-*_scans.tsv")])
+
+
 class Scans:
     """The rows of one participant's scans tables."""
 
     def __init__(self, folder: Path) -> None:
         self._rows = []
-        for path in [*folder.glob("sub-*_scans.tsv"), *folder.glob("ses-*/sub-*_scans.tsv")]:
+        for path in scans_in(folder):
             table = read_table(path)
             files = (parse_name(Path(str(name))) for name in column(table, "filename"))
             self._rows += list(zip(files, table.to_dict("records"), strict=True))

@@ -55,7 +55,9 @@ def _of_test(plan: dict[str, Any], hypothesis: dict[str, Any], inputs: Inputs) -
             picked["glm"][name] = settings | {"contrasts": used, "optional_contrasts": optional}
     handled = {*picked, *OTHER_ANALYSES, *REACHED_BY_NAME}
     picked |= {key: value for key, value in plan.items() if key not in handled}
-    return picked | _reached(plan, picked, inputs)
+    return {key: value for key, value in picked.items() if value not in (None, {})} | _reached(
+        plan, picked, inputs
+    )
 
 
 def _reached(plan: dict[str, Any], picked: dict[str, Any], inputs: Inputs) -> dict[str, Any]:

@@ -76,12 +76,15 @@ def compare(plan: Plan) -> Comparison | None:
         for hypothesis, base in zip(locked.hypothesis, bases, strict=True)
         if base not in current
     }
-    deviations = [
-        Deviation(
-            key, old, new, [title for title in fallen if _rests_on(key, title, fallen[title])]
-        )
-        for key, old, new in _differences(_by_title(then), _by_title(now))
-    ]
+    changes = list(_differences(_by_title(then), _by_title(now)))
+
+    def demotes(key: str) -> list[str]:
+        setting = key.removeprefix("first_level")  # a shared setting acts through each GLM
+        keys = [k for k, *_ in changes if k.startswith("glm.") and k.endswith(setting)]
+        keys = [key] if setting == key else keys
+        return [title for title in fallen if any(_rests_on(k, title, fallen[title]) for k in keys)]
+
+    deviations = [Deviation(key, old, new, demotes(key)) for key, old, new in changes]
     labels = ["confirmatory" if base in bases else "exploratory" for base in current]
     return Comparison(lock["digest"], labels, deviations)
 
@@ -93,7 +96,11 @@ def statuses(plan: Plan) -> list[str]:
 
 
 def _spelt(plan: Plan, spell: Callable[[Path], str]) -> dict[str, Any]:
-    return plan.model_dump(mode="json", context={"spell_path": spell})
+    whole = plan.model_copy(update={"group": plan.group_tests})  # the default test counts too
+    keys = whole.model_dump(mode="json", context={"spell_path": spell})
+    for fit in keys["behavior"].values():
+        fit["prior_by"] = fit["prior_by"] or "none"  # saying so outright changes no number
+    return keys
 
 
 def _hash(path: Path) -> str:

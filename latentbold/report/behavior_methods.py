@@ -1,12 +1,14 @@
 """The methods text for the behavioural fits and their checks."""
 
 from collections import Counter
+from itertools import starmap
 
 from latentbold.behavior.definition import Model
 from latentbold.behavior.registry import find_model
 from latentbold.core.errors import listing
 from latentbold.plan import Plan
 from latentbold.plan.behavior import Fit
+from latentbold.plan.write import pair
 from latentbold.report.blocks import Methods
 
 _HUYS = (
@@ -47,6 +49,12 @@ def _about(name: str, fit: Fit, model: Model) -> str:
     ]
     cited = f" ({_short(model.reference)})" if model.reference else ""
     text = f"[{name}] {model.description.rstrip('.')}{cited}. Free parameters: {listing(free)}."
+    reading = fit.model_dump(
+        include={"where", "columns", "missing", "recode"}, exclude_defaults=True
+    )
+    text += f" It reads the trials with {'; '.join(starmap(pair, reading.items()))}." * bool(
+        reading
+    )
     text += "".join(f" {key} is held at {value:g}." for key, value in fit.set.items())
     if model.state:
         reset = None if fit.reset == "none" else fit.reset or model.reset

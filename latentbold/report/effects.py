@@ -31,7 +31,11 @@ def interval(table: pd.DataFrame, middle: str, low: str, high: str) -> list[str]
 
 def forest(table: pd.DataFrame, figure: "Figure") -> None:
     """Each hypothesis's effect and interval, in its own standard deviations."""
-    axes, rows, sd = figure.add_subplot(), np.arange(len(table)), table["sd"]
+    axes, rows, sd = (
+        figure.add_subplot(),
+        np.arange(len(table)),
+        table["mean"] / table["effect_size"],
+    )
     axes.axvline(0, color="black", linewidth=0.7)
     for verdict, colour in _VERDICT_COLOURS.items():
         own = (table["verdict"] == verdict) & sd.notna()

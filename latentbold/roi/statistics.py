@@ -29,7 +29,8 @@ class RegionTest:
     sd : float
         The residual standard deviation between participants.
     effect_size : float
-        `mean` over `sd`: Cohen's d, for a mean or a difference between groups.
+        `mean` over `sd`: Cohen's d, for a mean or a difference between groups. A slope is taken
+        for one SD of its covariate, so that the covariate's unit plays no part.
     p_equivalence : float
         The larger p of two one-sided tests that the effect lies within the bound.
     reason : str or None
@@ -100,9 +101,15 @@ def region_test(
         sd=float(sd),
         ci_low=float(mean - margin),
         ci_high=float(mean + margin),
-        effect_size=float(mean / sd),
+        effect_size=float(mean / sd * _step(design)),
         p_equivalence=float(special.stdtr(dof, (abs(mean) - bound) / error)),
     )
+
+
+def _step(design: GroupDesign) -> float:
+    """The SD of what a slope is taken over; 1 for a mean or a difference between groups."""
+    used = design.matrix.loc[:, design.contrast[0] != 0]
+    return float(design.partition()[0].std(ddof=1)) if used.nunique().max() > 3 else 1.0
 
 
 def holm(p: ArrayLike) -> np.ndarray:

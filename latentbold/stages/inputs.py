@@ -1,9 +1,12 @@
 """Settle who is analysed, and find their files, before any work."""
 
 import logging
+from pathlib import Path
 
 from latentbold.core.errors import InputError, for_each, listing, unknown
-from latentbold.core.files import participant_id
+from latentbold.core.files import participant_id, require
+from latentbold.plan import Plan
+from latentbold.plan.lock import compare
 from latentbold.stages.analysis import Analysis
 
 log = logging.getLogger("latentbold")
@@ -38,6 +41,34 @@ def verify(analysis: Analysis, participants: list[str]) -> None:
     if analysis.imaging:
         if not plan.glm:
             raise InputError(f"{name} has no [glm.*] section. `latentbold init` drafts one.")
-        for_each(analysis.dataset.runs, participants)
+        runs = for_each(analysis.dataset.runs, participants)
+        if plan.behavior:
+            _tell_of_copies({run.events for own in runs for run in own})
     elif not analysis.maps and not plan.behavior:
         raise InputError(f"{name} has no [behavior.*] section, so there is nothing to fit.")
+    _tell_of_lock(plan)
+
+
+def _tell_of_copies(events: set[Path]) -> None:
+    """No two runs have the same choices at the same times."""
+    first: dict[int, Path] = {}
+    for path in sorted(events):
+        if (other := first.setdefault(hash(require(path).read_bytes()), path)) != path:
+            log.warning("%s is a copy of %s. Is it the right file?", path.name, other.name)
+
+
+def _tell_of_lock(plan: Plan) -> None:
+    """Say before any work which hypotheses will no longer count as confirmatory, and why."""
+    if plan.path is None or not plan.hypothesis:
+        return
+    lock = compare(plan)
+    if lock is None and (others := sorted(plan.path.parent.glob("*.preregistration.md"))):
+        log.warning(
+            "%s has no lock of its name, so its hypotheses are exploratory. Locked here: %s.",
+            plan.path.name,
+            listing(path.name.removesuffix(".preregistration.md") for path in others),
+        )
+    for change in lock.deviations if lock else []:
+        if change.demotes:
+            told = f"{change.key} was locked as {change.locked} and is now {change.now}"
+            log.warning("%s. Now exploratory: %s.", told, listing(change.demotes, 5))

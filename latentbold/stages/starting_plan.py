@@ -30,7 +30,8 @@ LEARNING = """
 # its latents (rpe, chosen_value) as modulators. If a trial has several rows, set data.trial too.
 # [behavior.rl]
 # model = "rescorla_wagner"
-# columns = { choice = "choice", outcome = "reward" }"""
+# columns = { choice = "choice", outcome = "reward" }   # put your own columns' names
+# missing = { choice = [0] }                            # any code for no response"""
 HYPOTHESIS = """
 # The group level tests each contrast's mean over the brain. For a verdict in a region, add:
 # [roi]
@@ -156,5 +157,11 @@ def _event(key: str, where: dict[str, Any], rows: pd.DataFrame) -> Iterator[str]
         yield f"duration = 0   # {unknown} rows have no duration, so all are sticks"
     numeric = rows.select_dtypes("number")
     varying = [c for c in numeric if c not in NOT_MODULATORS and numeric[c].nunique() > 1]
+    screens = [column for column in varying if "onset" in column.casefold()]
+    varying = [column for column in varying if column not in screens]
     if varying:
         yield "# " + pair("modulators", varying) + "   # candidates"
+    for column in screens:
+        yield f"\n# Another screen of these trials:\n# [glm.main.events.{name(f'{key}_{column}')}]"
+        keys = {"where": where, "onset": column, "duration": 0}
+        yield from (f"# {pair(*item)}" for item in keys.items())

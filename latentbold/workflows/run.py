@@ -27,7 +27,8 @@ def run(
     inputs.verify(analysis, participants)
     description.claim(analysis)
     if goal == "group" and len(participants) == 1:
-        log.info("There is one participant, so the group stage is skipped.")
+        untested = ", and no hypothesis is tested" * bool(analysis.plan.hypothesis)
+        log.warning("There is one participant, so the group stage is skipped%s.", untested)
     workflow = init_latentbold_wf(analysis, goal, participants, resources.nprocs)
     if failures := _execute(workflow, analysis, resources):
         with suppress(OSError):  # a full disk must not hide its own message

@@ -1,7 +1,9 @@
 import numpy as np
+import pandas as pd
 import pytest
 from behavior import bandits
 
+from latentbold import behavior
 from latentbold.behavior import fit, recover
 from latentbold.core.errors import InputError
 
@@ -89,3 +91,15 @@ def test_a_missing_input_never_poisons_the_state_unseen(trials, tmp_path):
     careless = SOURCE.replace('after="choice"', "optional=True")
     with pytest.raises(InputError, match="returns nan, which is no probability, at .*row 201"):
         fit(table, write(tmp_path, careless), "individual")
+
+
+def test_a_parameter_that_the_step_ignores_is_found():
+    @behavior.model(
+        parameters={"bias": behavior.Real(), "forgotten": behavior.Rate()},
+        inputs={"choice": behavior.Choice()},
+    )
+    def biased(p, trial, state, out):
+        return behavior.binary(p.bias, trial.choice)
+
+    trials = pd.DataFrame({"participant_id": "sub-01", "choice": ["a", "b", "b"] * 10})
+    assert behavior.fit(trials, biased, method="individual").idle == ["forgotten"]

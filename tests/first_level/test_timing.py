@@ -55,7 +55,7 @@ def test_a_missed_trial_needs_no_onset_and_is_counted(study):
     study.add(wins([12.0, 44.0, 86.0], response_time=[1.0, np.nan, 2.0]))
     study.check('columns.press = "onset + response_time"\n' + PLAN + 'onset = "press"')
     np.testing.assert_allclose(study.design()["win"], response([13, 88]), atol=3e-4)
-    assert "1 row(s) with no onset, being missed" in study.notes()
+    assert "1 row(s) of missed trials, with no onset" in study.notes()
 
 
 def test_events_at_and_before_time_zero_all_count(study):

@@ -98,6 +98,19 @@ def test_only_what_a_hypothesis_rests_on_demotes_it(path, old, new, statuses, ke
         assert bool(deviations[key].demotes) == (E in statuses)
 
 
+def test_each_deviation_is_blamed_for_its_own_effects_alone(path):
+    changed = PLAN.replace("fwhm = 6", "fwhm = 8").replace("[roi]", "[group.other]\n[roi]")
+    path.write_text(changed.replace('wagner"', 'wagner"\nprior_by = "none"'))
+    blamed = {d.key: len(d.demotes) for d in compare(load_plan(path)).deviations}
+    assert blamed == {
+        "first_level.smoothing_fwhm": 2,
+        "glm.main.smoothing_fwhm": 1,
+        "glm.plain.smoothing_fwhm": 1,
+        "group.mean": 0,
+        "group.other": 0,
+    }
+
+
 def test_an_added_hypothesis_is_exploratory_wherever_it_stands(path):
     added = '[[hypothesis]]\ncontrast = "main.rpe"\nroi = "drawn"\nsign = "positive"\n'
     path.write_text(PLAN.replace("[[hypothesis]]", added + "[[hypothesis]]", 1))
@@ -138,6 +151,7 @@ def test_the_command_prints_the_digest_and_never_replaces_a_lock(path):
     digest = latentbold("lock", path).stdout.strip()
     prose = path.with_suffix(".preregistration.md").read_text()
     assert len(digest) == 64 and digest in prose and "main.rpe" in prose
+    assert "outcome = reward / 100" in prose
     path.write_text(PLAN.replace("radius = 5", "radius = 6"))
     assert "already locks another version" in latentbold("lock", path, status=2).stderr
     assert compare(load_plan(path)).digest == digest

@@ -66,3 +66,11 @@ def test_sample_size_matches_statsmodels(size, power):
     solver = pytest.importorskip("statsmodels.stats.power").TTestPower()
     expected = solver.solve_power(abs(size), alpha=0.05, power=power, alternative="larger")
     assert roi.sample_size(size, 0.05, power) == np.ceil(expected)
+
+
+def test_the_size_of_a_slope_does_not_depend_on_the_covariates_unit():
+    x, noise = np.random.default_rng(0).normal(size=(2, 4000))
+    for unit in (1, 0.001):
+        design = group_design(pd.DataFrame({"x": x * unit}), "x")
+        found = roi.region_test(0.5 * x + noise, design, permutations=20)
+        assert found.effect_size == pytest.approx(0.5, abs=0.05)

@@ -194,3 +194,20 @@ def test_init_leads_to_a_report_on_real_data(shared, tmp_path, name, section):
     plan.write_text(latentbold("init", root).stdout)
     latentbold(root, tmp_path / "out", "group", "--plan", plan)
     assert f"<h2>{section}</h2>" in (tmp_path / "out/report.html").read_text()
+
+
+def test_data_that_cannot_be_meant_are_caught_by_check(bids, tmp_path):
+    plan, command = bids / "code/latentbold.toml", ("check", bids, tmp_path / "out")
+    shutil.copy(*sorted(bids.glob("sub-0[12]/func/*_events.tsv")))
+    assert "sub-02_task-bandit_run-1_events.tsv is a copy of sub-01" in latentbold(*command).stderr
+    edit(plan, "[glm.main.events.cue]", '[glm.main.events.cue]\nonset = "response_time"')
+    assert "count from the start of its trial" in latentbold(*command, status=2).stderr
+    edit(plan, 'onset = "response_time"', "")
+    people = read_tsv(bids / "participants.tsv").assign(arm=[*"aaabb", "bb"])
+    people.to_csv(bids / "participants.tsv", sep="\t", index=False)
+    edit(
+        plan,
+        "[roi]",
+        '[group.arms]\ncontrasts = "main.cue"\ncovariates = "arm"\neffect = "arm"\n[roi]',
+    )
+    assert "sub-06 alone has arm = 'bb'" in latentbold(*command, status=2).stderr

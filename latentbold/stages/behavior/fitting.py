@@ -7,8 +7,10 @@ import numpy as np
 import pandas as pd
 
 from latentbold.behavior.fitting import POPULATION_COLUMNS, Estimates
+from latentbold.behavior.groups import LEAST_FOR_A_PRIOR
 from latentbold.behavior.result import Fit, fit_sample
 from latentbold.behavior.sample import Sample
+from latentbold.core.errors import listing
 from latentbold.dataset import Step
 from latentbold.dataset.behavior_store import Stored, stored_name
 from latentbold.stages.behavior.study import Study
@@ -39,6 +41,12 @@ def run(study: Study, name: str, steps: Mapping[str, Step], threads: int) -> Non
         }
         stored = Stored(facts, sample.latents(who, fit.values(who)), trials.rows.of_row)
         steps[who].file(stored_name(study.plan, who, name), stored.to_bytes())
+    if len(steps) >= LEAST_FOR_A_PRIOR and fit.idle:  # one participant's may be idle by chance
+        steps[sample.participants[0]].note(
+            f"Fit {name}: no choice probability depends on {listing(fit.idle)}, so the estimates "
+            "mean nothing. Look at the model, or hold it with `set`.",
+            warn=True,
+        )
     if method != "individual":
         steps[sample.participants[0]].facts["population"] = fit.population.to_dict("records")
 

@@ -65,6 +65,14 @@ class Selector:
         self._note_coverage()
 
     def _event(self, name: str, event: plan.Event) -> Event:
+        if event.where is None and not event.parts and "trial_type" not in self.table:
+            try:
+                column(self.table, "trial_type")
+            except InputError as error:
+                raise InputError(
+                    f"{error} The event '{name}' looks for it because it has no `where`. Select "
+                    "its rows by another column, or take them all with where = {}."
+                ) from None
         parts = [self._part(name, event, *selection) for selection in event.selections(name)]
         trials = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
         self._refuse_duplicates(name, trials)
@@ -105,7 +113,7 @@ class Selector:
             "duration": values(duration),
             "amplitude": values(event.amplitude or 1.0),
         } | {f"x{key}": values(modulators.get(key, np.nan)) for key in event.modulator_names()}
-        trials = self._without(trials, np.isnan(trials["amplitude"]), name, "no amplitude")
+        trials = self._without(trials, np.isnan(trials["amplitude"]), name, "with no amplitude")
         for key, source in (("onset", onset), ("duration", duration)):
             if (gaps := np.isnan(trials[key])).any():
                 self._refuse(
@@ -115,8 +123,23 @@ class Selector:
                     "was not missed. Fill it in, or leave such rows out with `where`"
                     + (", or give a fixed `duration`." if key == "duration" else "."),
                 )
-                trials = self._without(trials, gaps, name, f"no {key}, being missed")
+                trials = self._without(trials, gaps, name, f"of missed trials, with no {key},")
+        self._refuse_relative(trials, onset)
         return self._check_timing(trials, name, onset, str(duration))
+
+    def _refuse_relative(self, trials: dict[str, np.ndarray], onset: str) -> None:
+        """Refuse onsets that stay put while their trials move through the run."""
+        own = numbers(self.table, "onset")[trials["row"]]
+        for run in np.unique(trials["run"]):
+            rows = (trials["run"] == run) & ~np.isnan(own)
+            if rows.sum() >= 5 and np.ptp(trials["onset"][rows]) < 0.2 * np.ptp(own[rows]):
+                self._refuse(
+                    trials,
+                    rows,
+                    f"'{onset}' hardly changes through the run, so it seems to count from the "
+                    "start of its trial. Count from the first volume: derive a column with "
+                    f'"onset + {onset}" in [columns].',
+                )
 
     def _check_timing(
         self, trials: dict[str, np.ndarray], name: str, onset: str, duration: str
@@ -141,7 +164,9 @@ class Selector:
             "time between its trials allows. Give it in seconds, not milliseconds.",
         )
         unseen = late | (starts + lengths < -LENGTH)
-        return self._without(trials, unseen, name, "a response wholly outside the run", warn=True)
+        return self._without(
+            trials, unseen, name, "with a response wholly outside the run", warn=True
+        )
 
     def _missed(self, chosen: np.ndarray) -> np.ndarray:
         """Mark missed trials: by a fit, a `missed` column, or else for want of a response."""
@@ -174,7 +199,7 @@ class Selector:
         warn: bool = False,
     ) -> dict[str, np.ndarray]:
         for run, count in zip(*np.unique(trials["run"][gone], return_counts=True), strict=True):
-            text = f"{count} row(s) with {reason} were left out of the event '{name}'."
+            text = f"{count} row(s) {reason} were left out of the event '{name}'."
             self.notes.add(self.runs[run], text, warn)
         return {key: values[~gone] for key, values in trials.items()}
 

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentbold.core.errors import InputError, listing
+from latentbold.core.errors import InputError, blame, listing, unknown
 from latentbold.core.expressions import derive
 from latentbold.core.images import Grid, damaged, open_image
 from latentbold.core.syntax import names_in
-from latentbold.core.tables import column, find_column
+from latentbold.core.tables import column, find_column, source
 from latentbold.dataset import Run
+from latentbold.dataset.events import TRIAL_KEY
 from latentbold.stages.analysis import Analysis
 
 MISSED = "_missed"
@@ -161,8 +162,15 @@ class Sources:
         table = derive(table, derived)
         for name in derived:
             if name in used and name not in table:
-                for needed in names_in(derived[name]):
-                    column(table, needed)
+                with blame(f"columns.{name}"):
+                    for needed in names_in(derived[name]):
+                        column(table, needed)
+        absent = sorted(name for name in used if not find_column(table, name))
+        if absent and self.analysis.plan.behavior and not latents and absent != ["trial_type"]:
+            raise InputError(
+                f"{unknown('column', absent[0], events.columns.drop(TRIAL_KEY), source(events))} "
+                "If it is a latent, name its fit with `behavior` in the GLM."
+            )
         return table
 
 

@@ -46,7 +46,10 @@ def build_design(test: GroupTest, table: pd.DataFrame) -> GroupDesign:
         names = dict.fromkeys([*test.covariates, *([STUDY] if test.studies else [])])
         chosen = {name: _covariate(table, name, name in test.categorical) for name in names}
         covariates = pd.DataFrame(chosen, index=table.index)
-        return group_design(covariates, str(test.effect), test.uncentered, blocks)
+        design = group_design(covariates, str(test.effect), test.uncentered, blocks)
+        if test.effect in covariates and not pd.api.types.is_numeric_dtype(covariates[test.effect]):
+            _refuse_lone_level(covariates[test.effect])
+        return design
     matrix = pd.DataFrame({n: evaluate(e, table) for n, e in test.design.items()}, table.index)
     effects = [test.effect] if isinstance(test.effect, str) else test.effect
     rows = [weights(effect, list(test.design), "design column") for effect in effects]
@@ -54,6 +57,15 @@ def build_design(test: GroupTest, table: pd.DataFrame) -> GroupDesign:
     ranks = [np.linalg.matrix_rank(contrast[: count + 1]) for count in range(len(contrast))]
     contrast = contrast[np.diff(ranks, prepend=0) > 0]  # redundant rows add nothing
     return GroupDesign(matrix, contrast, " or ".join(effects), blocks)
+
+
+def _refuse_lone_level(levels: pd.Series) -> None:
+    """A misspelt group would otherwise turn a two-group test into an F test of three."""
+    for who, level in levels.drop_duplicates(keep=False).items():
+        raise InputError(
+            f"{who} alone has {levels.name} = '{level}' (of {listing(levels.unique())}). "
+            "Mend its spelling, or leave them out with `where`."
+        )
 
 
 def names_groups(table: pd.DataFrame, name: str) -> bool:
