@@ -3,6 +3,7 @@
 import fcntl
 import shutil
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -43,7 +44,6 @@ class Results:
         self.visited: set[Path] = set()
         self.changed = self.dry = False
         self.hashes = FileHashes()
-        self._remembered: set[str | None] = set()
 
     @property
     def has_results(self) -> bool:
@@ -103,6 +103,12 @@ class Results:
             finally:
                 shutil.rmtree(scratch, ignore_errors=True)
 
+    def hash_ahead(self, participant: str, paths: list[Path], threads: int) -> None:
+        """Hash a participant's large inputs side by side, unless any of their steps knows them."""
+        self._read(participant)
+        with ThreadPoolExecutor(threads) as pool:
+            list(pool.map(self.hashes, paths))
+
     def is_current(self, key: str, participant: str | None = None, **inputs: Any) -> bool:
         """Tell whether a step with these inputs would have nothing to do."""
         old = self.record(key, participant)
@@ -158,9 +164,6 @@ class Results:
         return records
 
     def _describe(self, key: str, participant: str | None, inputs: dict[str, Any]) -> Record:
-        if participant is not None and participant not in self._remembered:
-            self._remembered.add(participant)
-            self._read(participant)  # another of their steps may know an image's hash
         files: dict[Path, str] = {}
         found = digest([software(), inputs], lambda p: files.setdefault(p, self.hashes(p)))
         sources = {

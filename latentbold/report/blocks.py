@@ -59,7 +59,7 @@ class Table:
 
 @dataclass
 class Figure:
-    """A figure, shown in the page and saved as `figures/<name>.png` and `.pdf`.
+    """A figure, shown in the page and saved as `figures/<name>.png` and `.svg`.
 
     Attributes
     ----------

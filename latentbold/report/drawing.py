@@ -7,6 +7,8 @@ from typing import Any
 
 import matplotlib
 import matplotlib.figure
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.layout_engine import ConstrainedLayoutEngine
 from matplotlib.rcsetup import cycler
 
 from latentbold.report import blocks
@@ -20,11 +22,14 @@ STYLE: Any = {
         color=[blocks.BLUE, blocks.RED, blocks.GREEN, blocks.ORANGE, blocks.PINK, blocks.SKY]
     ),
     "legend.frameon": False,
-    "pdf.fonttype": 42,  # text stays editable
+    "svg.fonttype": "none",  # text stays editable
+    "svg.hashsalt": "latentbold",
     "text.parse_math": False,
 }
-DPI = {"png": 130, "pdf": 300}
-UNDATED: Any = {"png": {}, "pdf": {"CreationDate": None}}
+OPTIONS: Any = {
+    "png": {"dpi": 130, "pil_kwargs": {"compress_level": 3}},
+    "svg": {"dpi": 300, "metadata": {"Date": None}},
+}
 
 
 def draw(block: blocks.Figure, formats: Sequence[str]) -> dict[str, bytes]:
@@ -32,11 +37,14 @@ def draw(block: blocks.Figure, formats: Sequence[str]) -> dict[str, bytes]:
     files = {}
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
-        figure = matplotlib.figure.Figure(block.size, layout="constrained")
+        layout = ConstrainedLayoutEngine()
+        figure = matplotlib.figure.Figure(block.size, OPTIONS["png"]["dpi"], layout=layout)
+        FigureCanvasAgg(figure)
         block.draw(figure)
+        layout.execute(figure)
+        figure.set_layout_engine(None)  # or each format would draw it twice
         for kind in formats:
             stream = io.BytesIO()
-            figure.savefig(stream, format=kind, dpi=DPI[kind], metadata=UNDATED[kind])
-            figure.set_layout_engine(None)  # laying out once is enough
+            figure.savefig(stream, format=kind, **OPTIONS[kind])
             files[kind] = stream.getvalue()
     return files

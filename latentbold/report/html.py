@@ -32,7 +32,7 @@ def render(
     Parameters
     ----------
     pictures
-        By the `id` of each figure block, its PNG and the path of its PDF.
+        By the `id` of each figure block, its PNG and the path of its SVG.
     pages
         Links to the participants' pages.
     """

@@ -52,11 +52,11 @@ def study_files(
     )
     figures = _figures(sections)
     pictures: dict[int, tuple[bytes, str | None]] = {}
-    drawn = in_processes(partial(draw, formats=["png", "pdf"]), figures, processes)
+    drawn = in_processes(partial(draw, formats=["png", "svg"]), figures, processes)
     for number, (block, content) in enumerate(zip(figures, drawn, strict=True), start=1):
         name = f"figures/{number:02d}_{label(block.name)[:120]}"
         yield from ((f"{name}.{kind}", data) for kind, data in content.items())
-        pictures[id(block)] = content["png"], f"{name}.pdf"
+        pictures[id(block)] = content["png"], f"{name}.svg"
     decisions = [note for record in records if not record.participant for note in record.notes]
     yield "methods.md", methods.markdown("Methods", [software], parts, {"Decisions": decisions})
     pages = {participant: page_name(participant) for participant in participants}

@@ -46,6 +46,7 @@ def fit(analysis: Analysis, participant: str, threads: int = 1) -> None:
     runs = kept_runs(analysis, participant)
     if not runs:
         return
+    analysis.results.hash_ahead(participant, [run.bold for run in runs], threads)
     images = [[run.name, run.space, run.bold, run.mask] for run in runs]
     analysis.results.records(participant)  # recalls the hashes of images that have not changed
     with ThreadPoolExecutor(threads) as pool:
