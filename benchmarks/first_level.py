@@ -160,9 +160,10 @@ def floor(root):
             while stream.readinto(buffer):
                 pass
 
-    start = time.perf_counter()
     with ThreadPoolExecutor(CORES) as pool:
-        list(pool.map(decompress, root.rglob("*_bold.nii.gz")))
+        for _ in range(2):  # the first pass brings the files into the page cache
+            start = time.perf_counter()
+            list(pool.map(decompress, root.rglob("*_bold.nii.gz")))
     seconds = time.perf_counter() - start
     print(f"| decompression alone, on {CORES} cores | {seconds:.1f} s | |", flush=True)
     return seconds

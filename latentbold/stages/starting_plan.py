@@ -82,8 +82,7 @@ def from_template(survey: Survey, template: Template) -> str:
     runs = survey.choose()
     document: Any = tomlkit.parse(template.text(PLAN))
     document["data"].pop("task", None)
-    for key, value in survey.data.items():
-        document["data"].update(tomlkit.parse(pair(key, value)))
+    document["data"].update(survey.data)
     remarks = list(survey.remarks.values())
     if runs and not _has_motion(runs):
         document["first_level"]["confounds"] = []

@@ -21,7 +21,15 @@ from latentbold.workflows import resources
 def running(*arguments):
     """Start a run in a process group of its own, and leave none of it behind."""
     words = [*COMMAND, *map(str, arguments), "--no-report"]
-    process = psutil.Popen(words, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    process = psutil.Popen(
+        words,
+        stderr=subprocess.PIPE,
+        text=True,
+        start_new_session=True,
+        preexec_fn=lambda: signal.signal(
+            signal.SIGINT, signal.SIG_DFL
+        ),  # background jobs ignore it
+    )
     try:
         yield process
     finally:
