@@ -1,6 +1,7 @@
 """What a cluster's jobs need, and which participants are still to do."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from latentbold.core.errors import for_each
@@ -65,18 +66,21 @@ def estimate(analysis: Analysis, participants: list[str], threads: int) -> Needs
 
 
 def unfinished(analysis: Analysis, participants: list[str]) -> list[str]:
-    """List the participants whose own results are missing or stale, without computing any."""
+    """List the participants whose own results are missing or stale, without computing any.
+
+    While a behavioural fit is due, that may be anyone; a task that finds nothing to do just ends.
+    """
     trial = replace(analysis)
     trial.results.dry = True
 
-    def is_done(name: str) -> bool:
+    def is_done(stage: Callable[..., None], *arguments: object) -> bool:
         try:
-            if analysis.plan.behavior:
-                behavior.fit(trial, [name], 1)
-            design.build(trial, name)
-            first_level.fit(trial, name)
+            stage(trial, *arguments)
         except OutOfDate:
             return False
         return True
 
-    return [name for name in participants if not is_done(name)]
+    if not is_done(behavior.fit, participants, 1):
+        return participants
+    stages = (design.build, first_level.fit)
+    return [name for name in participants if not all(is_done(stage, name) for stage in stages)]
