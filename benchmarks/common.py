@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -25,7 +26,7 @@ class Usage:
 
 def measure(command: list[object], status: int = 0) -> Usage:
     """Run a command. Memory is the tree's summed resident size, sampled every 20 ms."""
-    log = Path(os.environ.get("TMPDIR", "/tmp")) / f"latentbold-benchmark-{os.getpid()}.log"
+    log = Path(tempfile.gettempdir()) / f"latentbold-benchmark-{os.getpid()}.log"
     with log.open("w") as stream:
         start = time.perf_counter()
         process = psutil.Popen(list(map(str, command)), stdout=stream, stderr=subprocess.STDOUT)

@@ -1,6 +1,7 @@
 """The `latentbold` command: dispatch, and exit statuses."""
 
 import errno
+import gc
 import sys
 from concurrent.futures import BrokenExecutor
 from difflib import get_close_matches
@@ -65,6 +66,7 @@ def main() -> NoReturn:
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
         _fail(1, f"The disk is full ({error.strerror}). Free some space. {AGAIN}")
+    gc.freeze()  # spares the exit a sweep of everything that was imported
     sys.exit(0)
 
 

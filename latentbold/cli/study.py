@@ -168,6 +168,7 @@ def submit(**given: Any) -> None:
 
     given = {key: v.absolute() if isinstance(v, Path) else v for key, v in given.items()}
     analysis = settings.dataset_analysis(given)
+    use_writable_caches(given["work_dir"] or analysis.out / ".work")
     from latentbold.core.files import require
     from latentbold.workflows import slurm
 

@@ -50,15 +50,21 @@ class Grid:
         return f"{' x '.join(map(str, self.shape))} voxels of {sizes} mm ({axes}) from ({corner})"
 
 
+class DamagedImage(InputError):
+    """An image cannot be read. It stops its own participant alone."""
+
+
 def damaged(path: Path, cause: object) -> InputError:
     """Build the error for an image that cannot be read to its end."""
-    return InputError(f"{path} is truncated or corrupt ({cause}). Copy or create it again.")
+    return DamagedImage(f"{path} is truncated or corrupt ({cause}). Copy or create it again.")
 
 
 def open_image(path: Path) -> nib.Nifti1Image:
     """Open an image's header, refusing sizes past the limits. No voxel is read."""
     if path.name.endswith((".gii", ".dtseries.nii", ".dscalar.nii")):
         raise InputError(f"{path}: surface and CIFTI data are not supported. Use volumes (NIfTI).")
+    if path.is_file() and not path.stat().st_size:
+        raise damaged(path, "it is empty")
     require(path)
     try:
         image = nib.load(path)

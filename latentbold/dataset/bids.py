@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from latentbold.core.errors import InputError, for_each, listing, unknown
-from latentbold.core.files import participant_id, require
+from latentbold.core.files import participant_id
 from latentbold.core.tables import find_column, read_table
 from latentbold.dataset import derivatives, names
 from latentbold.dataset.events import in_time_order, join_runs, require_one_value
@@ -314,8 +314,8 @@ class Dataset:
             acquisition(bold.entities),
             self.space,
             events,
-            require(bold.path),
-            require(mask),
+            bold.path,
+            mask,
             confounds,
             t_r,
             start,

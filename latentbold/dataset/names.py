@@ -84,7 +84,8 @@ def participant_files(root: Path, participant: str) -> list[File]:
     """List the files in one participant's folders, and no one else's."""
     top = root / participant
     levels = [top, *(top / name for name in list_folder(top) if name.startswith("ses-"))]
-    folders = [folder for level in levels for folder in (level, level / "func")]
+    kind = "func" if any((level / "func").is_dir() for level in levels) else "beh"
+    folders = [folder for level in levels for folder in (level, level / kind)]
     files = [file for folder in folders for file in files_in(folder)]
     for file in files:
         if f"sub-{file.entities.get('sub', participant[4:])}" != participant:

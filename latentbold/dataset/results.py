@@ -3,7 +3,6 @@
 import fcntl
 import shutil
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -102,12 +101,6 @@ class Results:
                 self.visited.add(path)
             finally:
                 shutil.rmtree(scratch, ignore_errors=True)
-
-    def hash_ahead(self, participant: str, paths: list[Path], threads: int) -> None:
-        """Hash a participant's large inputs side by side, unless any of their steps knows them."""
-        self._read(participant)
-        with ThreadPoolExecutor(threads) as pool:
-            list(pool.map(self.hashes, paths))
 
     def is_current(self, key: str, participant: str | None = None, **inputs: Any) -> bool:
         """Tell whether a step with these inputs would have nothing to do."""

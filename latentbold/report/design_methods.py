@@ -5,6 +5,7 @@ from __future__ import annotations
 from latentbold.core.errors import listing
 from latentbold.plan import Plan
 from latentbold.plan.first_level import Event, Glm
+from latentbold.plan.write import pair
 from latentbold.report.blocks import Methods
 
 NOISE = {
@@ -49,15 +50,20 @@ def _event(name: str, event: Event) -> str:
         for d in durations
     )
     details = [" or ".join(lengths)]
+    for wheres, onset, *_ in event.selections(name):
+        details += [
+            pair("where", where) for where in wheres if where not in ({}, {"trial_type": name})
+        ]
+        details += [f"at {onset}"] * (onset != "onset")
     if event.amplitude:
         details.append(f"of height {event.amplitude}")
     if modulators := event.modulator_names():
         details.append(f"modulated by {listing(modulators)}{'' if event.center else ', uncentred'}")
-    return f"{name} ({'; '.join(details)})"
+    return f"{name} ({'; '.join(dict.fromkeys(details))})"
 
 
 def _model(name: str, glm: Glm) -> str:
-    text = f"GLM {name} has the events {', '.join(_event(*pair) for pair in glm.events.items())}."
+    text = f"GLM {name} has the events {', '.join(_event(*item) for item in glm.events.items())}."
     if glm.behavior:
         text += f" Latent variables come from the fit {listing(glm.behavior)}."
     contrasts = [

@@ -5,9 +5,12 @@ from pathlib import Path
 
 from latentbold.core.errors import InputError, for_each, listing, unknown
 from latentbold.core.files import participant_id, require
+from latentbold.core.images import DamagedImage
+from latentbold.dataset import Run
 from latentbold.plan import Plan
 from latentbold.plan.lock import compare
 from latentbold.stages.analysis import Analysis
+from latentbold.stages.design.sources import read_header
 
 log = logging.getLogger("latentbold")
 
@@ -34,19 +37,32 @@ def select(analysis: Analysis, labels: list[str], everyone: bool) -> list[str]:
     return [name for name in included if name in wanted]
 
 
-def verify(analysis: Analysis, participants: list[str]) -> None:
-    """Raise one error for everything that is missing from the plan or the participants' files."""
+def verify(analysis: Analysis, participants: list[str]) -> dict[str, InputError]:
+    """Raise one error for all that is missing from the plan or the participants' files.
+
+    Return those with a damaged image, who need not stop the others.
+    """
     plan = analysis.plan
+    damaged: dict[str, InputError] = {}
+
+    def open_headers(run: Run) -> None:
+        try:
+            read_header(run)
+        except DamagedImage as error:
+            damaged.setdefault(run.participant, error)
+
     name = plan.path or "The plan"
     if analysis.imaging:
         if not plan.glm:
             raise InputError(f"{name} has no [glm.*] section. `latentbold init` drafts one.")
-        runs = for_each(analysis.dataset.runs, participants)
+        runs = [run for own in for_each(analysis.dataset.runs, participants) for run in own]
+        for_each(open_headers, runs)
         if plan.behavior:
-            _tell_of_copies({run.events for own in runs for run in own})
+            _tell_of_copies({run.events for run in runs})
     elif not analysis.maps and not plan.behavior:
         raise InputError(f"{name} has no [behavior.*] section, so there is nothing to fit.")
     _tell_of_lock(plan)
+    return damaged
 
 
 def _tell_of_copies(events: set[Path]) -> None:

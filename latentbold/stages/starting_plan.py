@@ -109,8 +109,15 @@ def _has_motion(runs: list[Run]) -> bool:
     return all(run.confounds and set(run.read_confounds()) >= MOTION for run in runs)
 
 
+def _is_thin(run: Run) -> bool:
+    try:
+        return min(open_image(run.bold).shape[:3]) < 4
+    except InputError:  # a plan can be drafted before the images are fetched
+        return False
+
+
 def _first_level(runs: list[Run]) -> Iterator[str]:
-    if runs and min(open_image(runs[0].bold).shape[:3]) < 4:
+    if runs and _is_thin(runs[0]):
         yield "smoothing_fwhm = 0   # these images are too thin to be volumes of a brain"
     else:
         yield "smoothing_fwhm = 6   # mm"

@@ -41,9 +41,8 @@ class Needs:
 
 
 def estimate(analysis: Analysis, participants: list[str], threads: int) -> Needs:
-    """Size the jobs from the images' headers, after reading everyone's events for faults."""
+    """Size the jobs from the images' headers."""
     plan, dataset, count = analysis.plan, analysis.dataset, len(analysis.dataset.participants)
-    for_each(dataset.events, participants)
     shapes = for_each(lambda p: [open_image(r.bold).shape for r in dataset.runs(p)], participants)
     values = max(sum(map(math.prod, runs)) for runs in shapes) / 1e6
     voxels = math.prod(shapes[0][0][:3]) / 1e6

@@ -72,10 +72,11 @@ class Stage(SimpleInterface):
     input_spec = DynamicTraitedSpec
     output_spec = _Outputs
 
-    def __init__(self, analysis: bytes, task: Task, predecessors: int) -> None:
+    def __init__(self, analysis: bytes, task: Task, predecessors: int, order: int) -> None:
         super().__init__()
         self.analysis = analysis
         self.task = task
+        self.order = order
         self.gates = [f"after_{index}" for index in range(predecessors)]
         add_traits(self.inputs, self.gates)
 
@@ -116,7 +117,7 @@ class Builder:
     def add(self, task: Task, after: list[Node], threads: int = 1, mem_gb: float = 0.3) -> Node:
         """Add a task that waits for others."""
         self._count += 1
-        stage = Stage(self._analysis, task, len(after))
+        stage = Stage(self._analysis, task, len(after), self._count)
         name = f"{task.stage.replace('.', '_')}_{self._count:05d}"
         node = Node(stage, name, overwrite=True, n_procs=threads, mem_gb=mem_gb)
         links = zip(after, stage.gates, strict=True)

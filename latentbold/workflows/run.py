@@ -8,7 +8,7 @@ from latentbold.core.errors import InputError, combined
 from latentbold.stages import description, inputs, report
 from latentbold.stages.analysis import Analysis
 from latentbold.workflows.graph import FIRST_LEVEL, Goal, init_latentbold_wf, init_report_wf
-from latentbold.workflows.nodes import Outcome, Workflow
+from latentbold.workflows.nodes import Outcome, Task, Workflow
 from latentbold.workflows.resources import Resources
 from latentbold.workflows.scheduler import LocalPlugin
 
@@ -24,20 +24,27 @@ def run(
     participants = inputs.select(analysis, labels, everyone=goal == "group")
     if not participants and goal != "infer":
         return []
-    inputs.verify(analysis, participants)
+    damaged = inputs.verify(analysis, participants)
+    sound = [name for name in participants if name not in damaged]
+    if damaged and not (sound and goal in ("participant", "group")):
+        raise combined(damaged.values())
     description.claim(analysis)
     if goal == "group" and len(participants) == 1:
         untested = ", and no hypothesis is tested" * bool(analysis.plan.hypothesis)
         log.warning("There is one participant, so the group stage is skipped%s.", untested)
-    workflow = init_latentbold_wf(analysis, goal, participants, resources.nprocs)
-    if failures := _execute(workflow, analysis, resources):
+    if damaged:
+        log.warning("%s\nFitting the other participants meanwhile.", combined(damaged.values()))
+    workflow = init_latentbold_wf(analysis, "participant" if damaged else goal, sound, resources)
+    failures = _execute(workflow, analysis, resources)
+    failures += [Outcome(Task("", FIRST_LEVEL, subject=p), problem=e) for p, e in damaged.items()]
+    if failures:
         with suppress(OSError):  # a full disk must not hide its own message
             _after_failure(analysis, participants, failures)
         raise _problem(failures)
     draw = draw and goal not in ("check", "export")
     _after_success(analysis, goal, participants, draw)
     if draw:
-        workflow = init_report_wf(analysis, goal, participants, resources.nprocs)
+        workflow = init_report_wf(analysis, goal, participants, resources)
         if failures := _execute(workflow, analysis, resources):
             raise _problem(failures)
     return participants

@@ -47,7 +47,7 @@ class LocalPlugin(PluginBase):
         try:
             with Progress([node.interface.task for node in graph]) as progress:
                 while order.is_active():
-                    ready += sorted(order.get_ready(), key=lambda node: node.name)
+                    ready += sorted(order.get_ready(), key=lambda node: node.interface.order)
                     while ready and self._has_room(ready[0]):
                         self._start(ready.pop(0))
                     for node, outcome in self._collect():

@@ -5,14 +5,18 @@ import shlex
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass
+import tempfile
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
 from latentbold.core.errors import InputError
 from latentbold.core.files import write_atomic
-from latentbold.stages import description, inputs, workload
+from latentbold.plan import Plan
+from latentbold.stages import description, workload
 from latentbold.stages.analysis import Analysis
+from latentbold.workflows.resources import Resources
+from latentbold.workflows.run import run
 
 
 @dataclass(frozen=True)
@@ -47,8 +51,9 @@ def write_jobs(
     flags
         The options that each job passes on, such as `--plan`.
     """
-    participants = inputs.select(analysis, labels, everyone=False)
-    inputs.verify(analysis, participants)
+    participants = _check(analysis, labels)
+    if not participants:
+        return []
     needs = workload.estimate(analysis, participants, cluster.nprocs)
     for option in (cluster.account, cluster.partition, *cluster.options):
         if option and not option.isprintable():
@@ -68,6 +73,14 @@ def write_jobs(
     if everyone:
         jobs.append(job("3-group.sh", needs.group, [*places, "group"], []))
     return jobs
+
+
+def _check(analysis: Analysis, labels: list[str]) -> list[str]:
+    """Run `check` in a scratch folder, less its simulations: the jobs may use other software."""
+    plan = analysis.plan.model_copy(update={"behavior_checks": Plan().behavior_checks})
+    with tempfile.TemporaryDirectory() as scratch:
+        trial = replace(analysis, plan=plan, out=Path(scratch, "out"))
+        return run(trial, "check", labels, Resources(1, math.inf, Path(scratch)), draw=False)
 
 
 def submit(scripts: list[Path]) -> list[str]:

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from latentbold.core.errors import InputError
+from latentbold.core.images import open_image
 from latentbold.dataset import Dataset, TrialsTable
 from latentbold.plan import make_plan
 
@@ -158,7 +159,7 @@ def test_surface_data_and_unfetched_links(tmp_path):
     bold.unlink()
     bold.symlink_to("../../.git/annex/objects/Xy/MD5E-s1--0.nii.gz")
     with pytest.raises(InputError, match=f"datalad get .*{bold.name}"):
-        dataset(tmp_path).runs("sub-01")
+        open_image(dataset(tmp_path).runs("sub-01")[0].bold)
 
 
 def test_only_the_participant_in_hand_is_listed(tmp_path, monkeypatch):
@@ -184,6 +185,11 @@ def test_a_used_column_that_one_run_lacks_is_not_taken_for_missing_values(tmp_pa
     add_run(tmp_path, "sub-01_task-a_run-2", events="onset\tduration\n1\t0\n")
     with pytest.raises(InputError, match="run-2_events.tsv: there is no column 'rt'"):
         Dataset(tmp_path, make_plan({"columns": {"x": "onset + rt"}})).events("sub-01")
+
+
+def test_behaviour_without_imaging_may_lie_in_beh(tmp_path):
+    put(tmp_path, "sub-01/beh/sub-01_task-a_events.tsv", EVENTS)
+    assert list(dataset(tmp_path).events("sub-01")["trial_type"]) == ["cue"]
 
 
 def test_a_trials_table_is_ordered_by_run_and_trial(tmp_path):

@@ -132,9 +132,10 @@ def test_participant_jobs_at_once_give_the_numbers_of_one_run(study, tmp_path):
     assert not differing(tmp_path, study / "out")
 
 
-def test_one_truncated_image_stops_no_one_else(bids, out, tmp_path):
+@pytest.mark.parametrize("end", [-100_000, 20], ids=["in its data", "in its header"])
+def test_one_truncated_image_stops_no_one_else(bids, out, tmp_path, end):
     image = next(bids.glob("derivatives/simulated/sub-02/func/*_bold.nii.gz"))
-    image.write_bytes(image.read_bytes()[:-100_000])
+    image.write_bytes(image.read_bytes()[:end])
     for folder in (tmp_path / "fresh", out):
         assert image.name in latentbold(bids, folder, "group", status=2).stderr
         names = visible(folder)

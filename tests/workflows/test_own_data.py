@@ -54,6 +54,11 @@ def test_the_starting_plan_of_a_real_layout_passes_check(shared, tmp_path, name,
     assert read_tsv(tmp_path / "out/vif.tsv")["participant_id"].nunique() == 2
 
 
+def test_a_plan_is_drafted_before_the_images_are_fetched(shared):
+    text = from_dataset(Survey(shared / "data/bids_layouts/ds001734", None, {}))
+    assert make_plan(tomllib.loads(text)).first_level.confounds == ["trans_?", "rot_?"]
+
+
 def test_a_dataset_without_derivatives_gets_a_plan_that_says_so(shared):
     text = from_dataset(Survey(shared / "data/bids_layouts/ds004455", None, {}))
     assert "No preprocessed images" in text

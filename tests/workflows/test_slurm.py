@@ -8,7 +8,7 @@ import time
 from pathlib import Path
 
 import pytest
-from running import differing, latentbold
+from running import differing, edit, latentbold
 
 NODE = Path(__file__).with_name("slurm_node.sh")
 
@@ -67,6 +67,12 @@ def test_a_dry_run_writes_scripts_with_every_path_quoted(bids, tmp_path):
         assert "#SBATCH --account=lab\n#SBATCH --qos=long" in script
         words = shlex.split(script.splitlines()[-1])
         assert str(image) in words and words.count(str(out)) == 2 and "--cleanenv" in words
+
+
+def test_a_mistake_in_the_plan_is_found_before_anything_is_submitted(bids, tmp_path):
+    edit(bids / "code/latentbold.toml", "rot_?", "rots_?")
+    assert "rots_" in latentbold("submit", bids, tmp_path / "out", "--dry-run", status=2).stderr
+    assert not (tmp_path / "out").exists()
 
 
 def test_the_boutiques_descriptor_uses_real_flags():

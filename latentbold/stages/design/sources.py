@@ -34,7 +34,7 @@ class Header:
     t_r: float
 
 
-def _read_header(run: Run) -> Header:
+def read_header(run: Run) -> Header:
     """Read a run's header, and check that its file and its mask fit it."""
     image = open_image(run.bold)
     kind = image.get_data_dtype()
@@ -92,7 +92,7 @@ class Sources:
     def header(self, run: Run) -> Header:
         """Give a run's header."""
         if run.number not in self._headers:
-            self._headers[run.number] = _read_header(run)
+            self._headers[run.number] = read_header(run)
         return self._headers[run.number]
 
     def require_one_grid(self, runs: list[Run]) -> None:

@@ -1,5 +1,5 @@
 """Fit each participant's GLMs, and list their maps."""
 
-from latentbold.stages.first_level.stage import collect, fit, memory_gb
+from latentbold.stages.first_level.stage import collect, fingerprint, fit, memory_gb
 
-__all__ = ["collect", "fit", "memory_gb"]
+__all__ = ["collect", "fingerprint", "fit", "memory_gb"]

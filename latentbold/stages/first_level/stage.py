@@ -38,6 +38,13 @@ def _model_inputs(analysis: Analysis, participant: str, variant: Variant) -> dic
     }
 
 
+def fingerprint(analysis: Analysis, participant: str) -> None:
+    """Hash a participant's images, in a step that an idle processor can take early."""
+    images = [run.bold for run in analysis.dataset.runs(participant)]
+    with analysis.results.step("images", participant, images=images):
+        pass
+
+
 def fit(analysis: Analysis, participant: str, threads: int = 1) -> None:
     """Bring a participant's GLMs, sweeps and model evidence up to date, from one read.
 
@@ -46,7 +53,7 @@ def fit(analysis: Analysis, participant: str, threads: int = 1) -> None:
     runs = kept_runs(analysis, participant)
     if not runs:
         return
-    analysis.results.hash_ahead(participant, [run.bold for run in runs], threads)
+    fingerprint(analysis, participant)
     images = [[run.name, run.space, run.bold, run.mask] for run in runs]
     analysis.results.records(participant)  # recalls the hashes of images that have not changed
     with ThreadPoolExecutor(threads) as pool:
