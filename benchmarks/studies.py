@@ -37,7 +37,7 @@ def charpentier(folder: Path) -> None:
     run("lock", plan)
     second = study("charpentier2020", folder, 2, "--plan", plan)
     for out in (first, second):
-        print(table(out / "model_selection.tsv").query("glm == 'glm3'").to_string())
+        print(table(out / "model_selection.tsv").query("glm == 'glm3'").iloc[:10, :8].to_string())
     truth = folder / "bids2/derivatives/truth"
     sites = {
         "reliability_emulation": "reliabilityAfter",

@@ -18,13 +18,22 @@ CORRELATION_SECONDS = 2.5
 BASELINE = 1000.0
 
 
-def time_course(events: pd.DataFrame, effect: dict[str, Any], tr: float, n: int) -> np.ndarray:
-    """Return the response to the rows that an effect selects, scaled by its centred modulator."""
+def time_course(
+    events: pd.DataFrame, run: int, effect: dict[str, Any], tr: float, n: int
+) -> np.ndarray:
+    """Return one run's response to the rows that an effect selects.
+
+    A modulator is centred over all of the participant's runs, so that the same value gives the
+    same response in each.
+    """
     rows = events[select_rows(events, effect["where"])]
-    modulators = {"m": rows[effect["modulator"]].to_numpy(float)} if "modulator" in effect else {}
-    event = Event("e", rows["onset"].to_numpy(), modulators=modulators)
+    heights = pd.Series(1.0, rows.index)
+    if "modulator" in effect:
+        heights = rows[effect["modulator"]] - rows[effect["modulator"]].mean()
+    own = (rows["run"] == run).to_numpy()
+    event = Event("e", rows["onset"].to_numpy()[own], amplitudes=heights.to_numpy(float)[own])
     (design,) = task_regressors([event], [frame_times(n, tr)])
-    return np.asarray(design.get("e_x_m" if modulators else "e", np.zeros(n)))
+    return np.asarray(design.get("e", np.zeros(n)))
 
 
 def head_motion(rng: np.random.Generator, n: int) -> pd.DataFrame:

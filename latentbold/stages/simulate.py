@@ -175,7 +175,7 @@ class _Writer:
             rng = _rng(self.study, 3, index, int(run))
             motion = bold.head_motion(rng, n)
             signals = [
-                (size * bold.time_course(rows, effect, task.TR, n), pattern)
+                (size * bold.time_course(events, run, effect, task.TR, n), pattern)
                 for effect, pattern, size in zip(self.effects, self.patterns, sizes, strict=True)
             ]
             image = self.brain.image(bold.volumes(rng, self.brain, task.TR, motion, signals))
