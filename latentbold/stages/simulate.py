@@ -12,6 +12,7 @@ import pandas as pd
 import tomlkit
 
 from latentbold import __version__
+from latentbold.behavior.groups import LEAST_FOR_A_PRIOR
 from latentbold.bids_templates import bold
 from latentbold.bids_templates.brain import Brain
 from latentbold.bids_templates.catalog import PLAN, Template
@@ -29,7 +30,6 @@ PREPROCESSED = "derivatives/simulated"
 TRUTH = "derivatives/truth"
 BETWEEN_PARTICIPANTS = 0.25
 FULL_SIZE_MM = 2.5
-FEWEST_FOR_HIERARCHICAL = 5
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,7 @@ def _plan(template: Template, participants: int) -> str:
     """Return the template's plan, without hierarchical fits if there are too few for them."""
     document: Any = tomlkit.parse(template.text(PLAN))
     for fit in document["behavior"].values():
-        if participants < FEWEST_FOR_HIERARCHICAL and "method" not in fit:
+        if participants < LEAST_FOR_A_PRIOR and "method" not in fit:
             fit["method"] = "individual"
     return tomlkit.dumps(document)
 
