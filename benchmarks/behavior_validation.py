@@ -10,7 +10,7 @@ from common import SHARED
 from latentbold import behavior
 from latentbold.bids_templates.bandit import task as bandit
 from latentbold.bids_templates.dunne2016 import task as dunne
-from latentbold.core.tables import read_table
+from latentbold.tables.files import read_table
 
 STUDIES = 40
 

@@ -12,7 +12,7 @@ from latentbold.behavior.settings import Settings
 from latentbold.behavior.trials import ABSENT, Trials
 from latentbold.core import limits
 from latentbold.core.errors import InputError, listing
-from latentbold.core.tables import spell
+from latentbold.tables.columns import spell
 
 
 @dataclass(frozen=True)

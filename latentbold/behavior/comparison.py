@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from latentbold.core.model_selection import random_effects
+from latentbold.stats.model_selection import random_effects
 
 
 def log_evidence(scores: pd.DataFrame) -> np.ndarray:

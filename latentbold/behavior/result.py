@@ -19,7 +19,7 @@ from latentbold.behavior.sample import Sample
 from latentbold.behavior.settings import Settings
 from latentbold.behavior.trials import Trials
 from latentbold.core.errors import InputError, for_each
-from latentbold.core.tables import as_text, column, find_column, place, spell
+from latentbold.tables.columns import as_text, column, find_column, place, spell
 
 
 @dataclass(frozen=True)

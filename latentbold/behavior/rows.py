@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from latentbold.core.errors import InputError, listing
-from latentbold.core.selection import select_rows
-from latentbold.core.tables import column, place, source, spell
+from latentbold.tables.columns import column, place, source, spell
+from latentbold.tables.selection import select_rows
 
 
 def _rank(events: pd.DataFrame, name: str) -> np.ndarray:

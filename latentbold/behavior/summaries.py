@@ -13,9 +13,9 @@ from scipy import special
 from latentbold.behavior.rows import TrialRows
 from latentbold.core import limits
 from latentbold.core.errors import InputError
-from latentbold.core.expressions import evaluate
-from latentbold.core.selection import select_rows
-from latentbold.core.tables import as_text, column, find_column, numbers, source
+from latentbold.tables.columns import as_text, column, find_column, numbers, source
+from latentbold.tables.expressions import evaluate
+from latentbold.tables.selection import select_rows
 
 TEST_COLUMNS = ["effect", "n", "estimate", "statistic", "value", "df_effect", "df", "p"]
 

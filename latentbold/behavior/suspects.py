@@ -11,7 +11,7 @@ from latentbold.behavior.definition import Choice
 from latentbold.behavior.settings import Settings
 from latentbold.behavior.trials import ABSENT, Trials
 from latentbold.core.errors import InputError, listing
-from latentbold.core.tables import source
+from latentbold.tables.columns import source
 
 _NO_RESPONSE = re.compile(
     r"none|miss(ed|ing)?|no[ _-]?(resp(onse)?|choice|answer)|time[ _-]?out"

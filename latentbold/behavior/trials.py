@@ -10,8 +10,8 @@ from latentbold.behavior.definition import Choice, Label, Number
 from latentbold.behavior.rows import TrialRows
 from latentbold.behavior.settings import Settings
 from latentbold.core.errors import InputError, listing
-from latentbold.core.selection import is_among, select_rows
-from latentbold.core.tables import column, find_column, numbers, source, spell
+from latentbold.tables.columns import column, find_column, numbers, source, spell
+from latentbold.tables.selection import is_among, select_rows
 
 ABSENT = ""
 """A categorical input's value where it is n/a."""

@@ -7,8 +7,8 @@ import pandas as pd
 from scipy.ndimage import gaussian_filter1d
 
 from latentbold.bids_templates.brain import Brain
-from latentbold.core.selection import select_rows
 from latentbold.regressors import Event, frame_times, task_regressors
+from latentbold.tables.selection import select_rows
 
 MOTION = ["trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z"]
 HEAD_RADIUS_MM = 50.0

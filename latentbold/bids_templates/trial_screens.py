@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from latentbold import behavior
-from latentbold.core.tables import find_column, numbers
+from latentbold.tables.columns import find_column, numbers
 
 TRUE = "true_"
 

@@ -125,7 +125,7 @@ def infer(maps: Path, out: Path, **given: Any) -> None:
 
 def conclude(out: Path, name: str = "hypotheses.tsv", columns: list[str] | None = None) -> None:
     """Print the table that answers the question, and where to read on."""
-    from latentbold.core.tables import read_table
+    from latentbold.tables.files import read_table
 
     if (out / name).exists() and len(table := read_table(out / name)):
         shown = table[columns or ["name", "meaning", "mean", "p_deciding", "verdict", "status"]]

@@ -1,1 +1,1 @@
-"""Errors, tables, images and statistics that several packages share."""
+"""Errors, limits, files, processes, and the checking of settings."""

@@ -10,7 +10,6 @@ import pandas as pd
 
 from latentbold.core.errors import InputError, for_each, listing, unknown
 from latentbold.core.files import participant_id
-from latentbold.core.tables import find_column, read_table
 from latentbold.dataset import derivatives, names
 from latentbold.dataset.events import in_time_order, join_runs, require_one_value
 from latentbold.dataset.names import VERSIONS, Entities, File, acquisition, closest, passes, stem
@@ -19,6 +18,8 @@ from latentbold.dataset.participants import read_participants
 from latentbold.dataset.run import Run, timing
 from latentbold.dataset.scans import Scans, scans_in
 from latentbold.plan import Plan
+from latentbold.tables.columns import find_column
+from latentbold.tables.files import read_table
 
 
 class Dataset:

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 
 from latentbold.core.errors import InputError
-from latentbold.core.expressions import derive
-from latentbold.core.syntax import names_in
-from latentbold.core.tables import as_text, column, find_column, numbers, place, source, stack
 from latentbold.plan import Plan
+from latentbold.tables.columns import as_text, column, find_column, numbers, place, source, stack
+from latentbold.tables.expressions import derive
+from latentbold.tables.syntax import names_in
 
 TRIAL_KEY = "_trial"
 

@@ -6,7 +6,8 @@ import pandas as pd
 
 from latentbold.core.errors import InputError
 from latentbold.core.files import participant_id
-from latentbold.core.tables import column, place, read_table
+from latentbold.tables.columns import column, place
+from latentbold.tables.files import read_table
 
 
 def labels(table: pd.DataFrame) -> pd.Series:

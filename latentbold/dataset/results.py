@@ -12,10 +12,10 @@ import pandas as pd
 import xxhash
 
 from latentbold.core.files import label
-from latentbold.core.tables import read_table
 from latentbold.dataset.description import DESCRIPTION
 from latentbold.dataset.fingerprint import FileHashes, digest, software
 from latentbold.dataset.step import Record, Step, clear
+from latentbold.tables.files import read_table
 
 RECORDS = ".records"
 STUDY = "study"

@@ -3,8 +3,9 @@
 from pathlib import Path
 from typing import Any
 
-from latentbold.core.tables import column, read_table
 from latentbold.dataset.names import Entities, parse_name, within
+from latentbold.tables.columns import column
+from latentbold.tables.files import read_table
 
 
 def scans_in(folder: Path) -> list[Path]:

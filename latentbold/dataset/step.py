@@ -13,9 +13,9 @@ import xxhash
 
 from latentbold.core.errors import InputError
 from latentbold.core.files import write_atomic
-from latentbold.core.images import image_bytes
-from latentbold.core.tables import table_bytes
 from latentbold.dataset.fingerprint import FileHashes
+from latentbold.geometry.images import image_bytes
+from latentbold.tables.files import table_bytes
 
 if TYPE_CHECKING:
     from nibabel import Nifti1Image

@@ -10,11 +10,11 @@ from typing import Any
 import pandas as pd
 
 from latentbold.core.errors import InputError, listing
-from latentbold.core.tables import as_text, stack
 from latentbold.dataset import names
 from latentbold.dataset.bids import Dataset
 from latentbold.dataset.run import Run
 from latentbold.plan import make_plan
+from latentbold.tables.columns import as_text, stack
 
 MOST_LEVELS = 200
 

@@ -8,11 +8,12 @@ import pandas as pd
 
 from latentbold.core.errors import InputError, unknown
 from latentbold.core.files import participant_id
-from latentbold.core.tables import as_text, place, read_table
 from latentbold.dataset.events import join_runs
 from latentbold.dataset.names import natural
 from latentbold.dataset.participants import labels
 from latentbold.plan import Plan
+from latentbold.tables.columns import as_text, place
+from latentbold.tables.files import read_table
 
 
 class TrialsTable:

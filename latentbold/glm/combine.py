@@ -10,10 +10,10 @@ from nilearn.glm import Contrast
 from numpy.typing import NDArray
 from scipy.special import ndtri
 
-from latentbold.core.estimability import Floats, Pooling
 from latentbold.glm.model import Estimate
 from latentbold.glm.regression import RunFit
 from latentbold.glm.series import Flags, Mapper, Singles
+from latentbold.stats.estimability import Floats, Pooling
 
 _NUMBERS_A_TASK = 200_000
 

@@ -14,11 +14,11 @@ from scipy.linalg import orth
 from scipy.special import gammaln
 
 from latentbold.core.errors import InputError, listing
-from latentbold.core.estimability import Floats
 from latentbold.glm.model import Estimate, Model
 from latentbold.glm.noise import Noise, estimate_noise
 from latentbold.glm.regression import for_each_class
 from latentbold.glm.series import Flags, Mapper, Series, cosine_transform
+from latentbold.stats.estimability import Floats
 
 _FLAT_PRIOR = np.exp(-23.0)
 _CHUNK = 512

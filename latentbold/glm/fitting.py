@@ -15,13 +15,13 @@ import numpy as np
 
 from latentbold.core import limits
 from latentbold.core.errors import InputError
-from latentbold.core.estimability import Estimability, Floats
 from latentbold.glm.combine import Pool
 from latentbold.glm.evidence import Comparison
 from latentbold.glm.model import Estimate, Model
 from latentbold.glm.noise import estimate_noise
 from latentbold.glm.regression import RunFit, regress
 from latentbold.glm.series import Flags, Mapper, Recording, Series, cosine_transform
+from latentbold.stats.estimability import Estimability, Floats
 
 
 class _Regression:

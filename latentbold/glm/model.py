@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from latentbold.core.estimability import Floats, Weights
+from latentbold.stats.estimability import Floats, Weights
 
 
 @dataclass(frozen=True)

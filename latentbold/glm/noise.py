@@ -14,9 +14,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from latentbold.core.estimability import Floats
 from latentbold.glm.series import Mapper, Series, Singles
 from latentbold.glm.spectra import candidates
+from latentbold.stats.estimability import Floats
 
 _BLOCK = 1024
 _BANDS = 24

@@ -9,9 +9,9 @@ import numpy as np
 from nilearn.glm import OLSModel
 from numpy.typing import NDArray
 
-from latentbold.core.estimability import Floats
 from latentbold.glm.noise import Noise
 from latentbold.glm.series import Flags, Mapper, Series, Singles
+from latentbold.stats.estimability import Floats
 
 _BLOCK = 256
 

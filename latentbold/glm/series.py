@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from scipy.fft import dct
 
 from latentbold.core.errors import InputError
-from latentbold.core.streaming import stream_voxels
+from latentbold.geometry.streaming import stream_voxels
 from latentbold.glm.smoothing import Blur, Singles
 
 Flags = NDArray[np.bool_]

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 import numpy as np
 
-from latentbold.core.estimability import Floats
+from latentbold.stats.estimability import Floats
 
 # Real BOLD noise has passed through the haemodynamic response, and often falls faster than AR(1).
 _STEEPNESS = (1, 1.4, 2)

@@ -1,13 +1,13 @@
 """Inference across participants: voxel-wise tests, conjunctions and model selection."""
 
-from latentbold.core.group_design import GroupDesign, group_design, one_sample
-from latentbold.core.model_selection import ModelSelection, random_effects
 from latentbold.group.conjunctions import conjunction, overlap, residual_correlation
 from latentbold.group.distributions import Distribution
 from latentbold.group.inference import GroupResult, infer
 from latentbold.group.maps import Maps, load_maps
 from latentbold.group.random_fields import RandomField
 from latentbold.group.search import Settings
+from latentbold.stats.group_design import GroupDesign, group_design, one_sample
+from latentbold.stats.model_selection import ModelSelection, random_effects
 
 __all__ = [
     "Distribution",

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from latentbold.core.volumes import is_region_list
+from latentbold.geometry.maps import is_region_list
 
 _SEPARATION_MM = 8
 _PEAKS = 3

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from latentbold.core.permutation import Rearrangements, p_values
 from latentbold.group import simulation, smoothness
 from latentbold.group.lattice import Lattice
 from latentbold.group.permutation import null_distribution
 from latentbold.group.random_fields import RandomField, resel_counts, sphere_resels
 from latentbold.group.search import Outcome, Search
 from latentbold.group.variances import is_understated
+from latentbold.stats.permutation import Rearrangements, p_values
 
 
 def cluster_permutation(search: Search, by_mass: bool = False) -> Outcome:

@@ -7,14 +7,14 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 
-from latentbold.core import linear_model
 from latentbold.core.corrections import CORRECTIONS
 from latentbold.core.errors import InputError, unknown
-from latentbold.core.group_design import GroupDesign, one_sample
-from latentbold.core.images import to_image
+from latentbold.geometry.images import to_image
 from latentbold.group import clusters, corrections, variances
 from latentbold.group.maps import Maps
 from latentbold.group.search import Outcome, Search, Settings
+from latentbold.stats import linear_model
+from latentbold.stats.group_design import GroupDesign, one_sample
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from latentbold.core.errors import InputError
-from latentbold.core.images import Grid
-from latentbold.core.volumes import ImageLike, load_map, name_of, require_same_grid
+from latentbold.geometry.images import Grid
+from latentbold.geometry.maps import ImageLike, load_map, name_of, require_same_grid
 from latentbold.group.clusters import volume
 
 

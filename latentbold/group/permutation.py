@@ -5,9 +5,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from latentbold.core.linear_model import LinearFit
-from latentbold.core.permutation import Rearrangements
 from latentbold.group import kernels
+from latentbold.stats.linear_model import LinearFit
+from latentbold.stats.permutation import Rearrangements
 
 _BATCH = 50  # rearrangements at a time; fixed, so that results do not depend on threads
 _TILE = 1024  # voxels at a time, so that their projections stay in cache

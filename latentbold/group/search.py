@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from latentbold.core.linear_model import LinearFit
 from latentbold.group.clusters import label_clusters
 from latentbold.group.distributions import Distribution
+from latentbold.stats.linear_model import LinearFit
 
 
 @dataclass(frozen=True)

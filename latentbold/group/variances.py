@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from latentbold.core import linear_model
 from latentbold.core.errors import InputError
-from latentbold.core.group_design import GroupDesign
-from latentbold.core.linear_model import dot
 from latentbold.group.distributions import Distribution
+from latentbold.stats import linear_model
+from latentbold.stats.group_design import GroupDesign
+from latentbold.stats.linear_model import dot
 
 _BLOCK = 2048
 _ITERATIONS = 100

@@ -18,7 +18,7 @@ from pydantic import (
 
 from latentbold.core import limits
 from latentbold.core.errors import unknown
-from latentbold.core.syntax import TOKEN, parse
+from latentbold.tables.syntax import TOKEN, parse
 
 Item = TypeVar("Item")
 

@@ -16,8 +16,8 @@ from pydantic import (
 from latentbold.core import limits
 from latentbold.core.errors import InputError, listing, unknown
 from latentbold.core.regressor_names import Hrf, modulated, suffixes
-from latentbold.core.syntax import names_in, weights
 from latentbold.plan.base import Many, Name, Section, Where
+from latentbold.tables.syntax import names_in, weights
 
 HIGH_VIF = 5
 

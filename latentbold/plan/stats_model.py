@@ -7,7 +7,6 @@ from typing import Any
 
 from latentbold.core.errors import InputError
 from latentbold.core.files import participant_id
-from latentbold.core.syntax import quote
 from latentbold.plan.data import SHORT_ENTITIES
 from latentbold.plan.transformations import (
     Levels,
@@ -17,6 +16,7 @@ from latentbold.plan.transformations import (
     product,
     unsupported,
 )
+from latentbold.tables.syntax import quote
 
 GLM = "main"
 INTERCEPT = ("1", "intercept")

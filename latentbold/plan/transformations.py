@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from latentbold.core.errors import InputError
-from latentbold.core.syntax import parse, quote
+from latentbold.tables.syntax import parse, quote
 
 Levels = Mapping[str, Sequence[str]]
 """A table's columns, each with its distinct values."""

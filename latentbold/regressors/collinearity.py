@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pandas as pd
 
-from latentbold.core.estimability import Floats, Weights
+from latentbold.stats.estimability import Floats, Weights
 
 COLUMNS = ["kind", "name", "vif", "efficiency", "culprits"]
 _MOST_CULPRITS = 3

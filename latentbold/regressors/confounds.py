@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 
 from latentbold.core.errors import InputError, listing, unknown
-from latentbold.core.tables import find_column, numbers, place, source
 from latentbold.regressors.design import cosine_drift
+from latentbold.tables.columns import find_column, numbers, place, source
 
 
 def _expanded(*names: str) -> list[str]:

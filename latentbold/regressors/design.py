@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from latentbold.core.errors import InputError
-from latentbold.core.estimability import Floats
 from latentbold.core.regressor_names import suffixes
 from latentbold.regressors.events import Event
 from latentbold.regressors.hrf import responses
+from latentbold.stats.estimability import Floats
 
 
 def frame_times(n_volumes: int, tr: float, start_time: float | None = None) -> Floats:

@@ -7,8 +7,8 @@ from functools import cache
 
 import numpy as np
 
-from latentbold.core.estimability import Floats
 from latentbold.core.regressor_names import suffixes
+from latentbold.stats.estimability import Floats
 
 LENGTH = 32.0
 _STEP = 0.002

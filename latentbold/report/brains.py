@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from nibabel.affines import apply_affine, from_matvec
 
-from latentbold.core.images import Grid, open_image, read_volume
-from latentbold.core.volumes import is_mni, is_region_list
 from latentbold.dataset import Results
+from latentbold.geometry.images import Grid, open_image, read_volume
+from latentbold.geometry.maps import is_mni, is_region_list
 from latentbold.report.blocks import Figure, Table, Viewer
 
 if TYPE_CHECKING:

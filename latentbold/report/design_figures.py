@@ -9,7 +9,7 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 
-from latentbold.core.images import read_volume, to_image
+from latentbold.geometry.images import read_volume, to_image
 from latentbold.plan.first_level import HIGH_VIF
 from latentbold.report.blocks import BLUE, GREY, RED
 

@@ -1,7 +1,7 @@
 """Regions of interest: masks, their values, tests and sample sizes."""
 
-from latentbold.core.images import Grid
-from latentbold.core.volumes import load_map
+from latentbold.geometry.images import Grid
+from latentbold.geometry.maps import load_map
 from latentbold.roi.regions import Region, from_image, sample, spheres
 from latentbold.roi.statistics import RegionTest, holm, region_test, sample_size
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from latentbold.core.errors import InputError, listing
-from latentbold.core.images import Grid
-from latentbold.core.volumes import ImageLike, load_volume, name_of
+from latentbold.geometry.images import Grid
+from latentbold.geometry.maps import ImageLike, load_volume, name_of
 
 _MOST_VOXELS = 50_000_000  # examined for one region
 

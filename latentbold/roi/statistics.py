@@ -7,10 +7,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from latentbold.core import linear_model
 from latentbold.core.errors import InputError
-from latentbold.core.group_design import GroupDesign, one_sample
-from latentbold.core.permutation import Rearrangements, p_values
+from latentbold.stats import linear_model
+from latentbold.stats.group_design import GroupDesign, one_sample
+from latentbold.stats.permutation import Rearrangements, p_values
 
 _BATCH = 10000
 _LARGEST_SAMPLE = 10**9

@@ -9,13 +9,13 @@ import pandas as pd
 
 from latentbold import roi
 from latentbold.core.files import label
-from latentbold.core.images import read_volume
-from latentbold.core.tables import read_table
+from latentbold.geometry.images import read_volume
 from latentbold.plan import Plan
 from latentbold.plan.group import GroupTest, Hypothesis
 from latentbold.stages.group import maps
 from latentbold.stages.group.covariates import build_design
 from latentbold.stages.group.study import SAMPLE, Study
+from latentbold.tables.files import read_table
 
 LEVEL = 0.05
 

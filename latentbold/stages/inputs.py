@@ -5,8 +5,8 @@ from pathlib import Path
 
 from latentbold.core.errors import InputError, for_each, listing, unknown
 from latentbold.core.files import participant_id, require
-from latentbold.core.images import DamagedImage
 from latentbold.dataset import Run
+from latentbold.geometry.images import DamagedImage
 from latentbold.plan import Plan
 from latentbold.plan.lock import compare
 from latentbold.stages.analysis import Analysis

@@ -7,7 +7,6 @@ import pandas as pd
 
 from latentbold.core.errors import InputError, listing
 from latentbold.core.files import label, new_folder, require, with_neighbours, write_atomic
-from latentbold.core.tables import table_bytes
 from latentbold.dataset.description import finished_plan
 from latentbold.plan import Plan, make_plan
 from latentbold.plan.base import words
@@ -16,6 +15,7 @@ from latentbold.plan.write import to_toml
 from latentbold.stages.findings import Finding, findings
 from latentbold.stages.group import maps
 from latentbold.stages.group.study import COVARIATES, SAMPLE, TESTS, Study
+from latentbold.tables.files import table_bytes
 
 FIRST = "first"
 POWER = "power.tsv"

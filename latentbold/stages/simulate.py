@@ -18,10 +18,10 @@ from latentbold.bids_templates.brain import Brain
 from latentbold.bids_templates.catalog import PLAN, Template
 from latentbold.core.errors import InputError
 from latentbold.core.files import label, new_folder, write_atomic
-from latentbold.core.images import image_bytes
-from latentbold.core.tables import table_bytes
 from latentbold.dataset import TrialsTable
+from latentbold.geometry.images import image_bytes
 from latentbold.plan import make_plan
+from latentbold.tables.files import table_bytes
 
 log = logging.getLogger("latentbold")
 

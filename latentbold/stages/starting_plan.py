@@ -12,13 +12,13 @@ from latentbold.bids_templates.catalog import PLAN, Template
 from latentbold.core import limits
 from latentbold.core.errors import InputError, listing
 from latentbold.core.files import label
-from latentbold.core.images import open_image
-from latentbold.core.syntax import quote
-from latentbold.core.tables import as_text, find_column
 from latentbold.dataset import Run
 from latentbold.dataset.names import natural
 from latentbold.dataset.survey import Survey
+from latentbold.geometry.images import open_image
 from latentbold.plan.write import comment, name, pair
+from latentbold.tables.columns import as_text, find_column
+from latentbold.tables.syntax import quote
 
 log = logging.getLogger("latentbold")
 

@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from latentbold.core.errors import for_each
-from latentbold.core.images import open_image
 from latentbold.dataset.results import OutOfDate
+from latentbold.geometry.images import open_image
 from latentbold.stages import behavior, design, first_level
 from latentbold.stages.analysis import Analysis
 from latentbold.stages.design.variants import variants

@@ -10,7 +10,7 @@ from behavior import bandits
 from scipy import special
 
 from latentbold.behavior import builtin_models, fit, simulate
-from latentbold.core.tables import read_table
+from latentbold.tables.files import read_table
 
 
 def at(table, model, **values):

@@ -17,7 +17,7 @@ from latentbold.behavior.settings import Settings
 from latentbold.behavior.summaries import t_test
 from latentbold.behavior.trials import Trials
 from latentbold.bids_templates.charpentier2020 import signatures, task
-from latentbold.core.tables import read_table
+from latentbold.tables.files import read_table
 
 CORRECTED = ["emulation_rl_dynamic", "outcome_rl"]  # the released forms of these two have quirks
 MODELS = [

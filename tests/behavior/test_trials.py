@@ -10,7 +10,7 @@ from behavior import bandits
 from latentbold.behavior import fit
 from latentbold.behavior.result import by_participant
 from latentbold.core.errors import InputError
-from latentbold.core.tables import read_table
+from latentbold.tables.files import read_table
 
 HELD = {"alpha": 0.3, "beta": 3.0}
 

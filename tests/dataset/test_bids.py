@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from latentbold.core.errors import InputError
-from latentbold.core.images import open_image
 from latentbold.dataset import Dataset, TrialsTable
+from latentbold.geometry.images import open_image
 from latentbold.plan import make_plan
 
 EVENTS = "onset\tduration\ttrial_type\n1\t0\tcue\n"

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from latentbold.core.errors import InputError
-from latentbold.core.streaming import stream_voxels
+from latentbold.geometry.streaming import stream_voxels
 
 INDEX = np.array([0, 17, 200, 503])
 

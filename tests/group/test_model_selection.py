@@ -5,7 +5,7 @@ import pytest
 from scipy import stats
 
 from latentbold.core.errors import InputError
-from latentbold.core.model_selection import exceedance_probability, random_effects
+from latentbold.stats.model_selection import exceedance_probability, random_effects
 
 
 def test_matches_spm_and_macs(shared):

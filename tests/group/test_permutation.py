@@ -9,12 +9,12 @@ import pytest
 from scipy import ndimage, optimize, stats
 
 from latentbold import group
-from latentbold.core import linear_model
 from latentbold.core.corrections import CORRECTIONS
-from latentbold.core.permutation import Rearrangements
 from latentbold.group import variances
 from latentbold.group.clusters import volume
 from latentbold.group.lattice import Lattice
+from latentbold.stats import linear_model
+from latentbold.stats.permutation import Rearrangements
 
 EDGES = ndimage.generate_binary_structure(3, 2)
 

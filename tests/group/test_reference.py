@@ -9,10 +9,10 @@ import pytest
 from scipy import optimize
 
 from latentbold import group, roi
-from latentbold.core import linear_model
-from latentbold.core.images import Grid
+from latentbold.geometry.images import Grid
 from latentbold.group import corrections, random_fields, simulation, smoothness
 from latentbold.group.distributions import Distribution
+from latentbold.stats import linear_model
 
 VOXEL = np.full(3, 3.0)
 

@@ -6,8 +6,8 @@ import pytest
 from nilearn.interfaces.fmriprep import load_confounds_strategy
 
 from latentbold.core.errors import InputError
-from latentbold.core.tables import read_table
 from latentbold.regressors import nuisance_regressors
+from latentbold.tables.files import read_table
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from latentbold import roi
-from latentbold.core.group_design import group_design
+from latentbold.stats.group_design import group_design
 
 ALTERNATIVES = {"two": "two-sided", "positive": "greater", "negative": "less"}
 

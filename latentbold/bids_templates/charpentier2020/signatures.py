@@ -15,7 +15,7 @@ from scipy import special
 from latentbold.behavior.prediction import Played
 from latentbold.behavior.summaries import TEST_COLUMNS, t_test
 from latentbold.bids_templates.charpentier2020.task import COLOURS, POSITIONS
-from latentbold.core.tables import as_text, column, numbers
+from latentbold.tables.columns import as_text, column, numbers
 
 EFFECTS = ("action", "token")
 PERMUTATIONS = 10_000

@@ -10,8 +10,8 @@ from scipy import optimize, special, stats
 from latentbold.behavior.prediction import Played
 from latentbold.behavior.summaries import TEST_COLUMNS, t_test
 from latentbold.bids_templates.dunne2016.task import CONDITIONS
-from latentbold.core.selection import select_rows
-from latentbold.core.tables import numbers
+from latentbold.tables.columns import numbers
+from latentbold.tables.selection import select_rows
 
 
 def _free(trials: pd.DataFrame, name: str, **where: str) -> np.ndarray:

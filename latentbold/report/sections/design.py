@@ -9,13 +9,13 @@ from typing import Any
 import pandas as pd
 
 from latentbold.core.errors import listing
-from latentbold.core.table_text import unguard
 from latentbold.dataset import Results
 from latentbold.plan import Plan
 from latentbold.plan.first_level import HIGH_VIF
 from latentbold.report import design_figures as figures
 from latentbold.report.blocks import Block, Figure, Heading, Methods, Table, Text
 from latentbold.report.design_methods import describe
+from latentbold.tables.text import unguard
 
 TITLE = "Designs"
 ORDER = 30

@@ -10,10 +10,10 @@ from latentbold.behavior.settings import Settings
 from latentbold.behavior.source import fingerprint
 from latentbold.behavior.trials import Trials
 from latentbold.core.errors import for_each
-from latentbold.core.tables import as_text, column
 from latentbold.dataset.behavior_store import stored_name
 from latentbold.plan.base import words
 from latentbold.stages.analysis import Analysis
+from latentbold.tables.columns import as_text, column
 
 _READING = {"where", "columns", "missing", "recode", "options", "payoffs", "reset", "split"}
 

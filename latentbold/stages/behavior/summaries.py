@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from latentbold.core.errors import InputError, listing
-from latentbold.core.expressions import derive
-from latentbold.core.syntax import names_in
-from latentbold.core.tables import find_column
 from latentbold.dataset import Step
 from latentbold.dataset.behavior_store import Stored
 from latentbold.plan.behavior import Summary
 from latentbold.stages.behavior.study import Study
+from latentbold.tables.columns import find_column
+from latentbold.tables.expressions import derive
+from latentbold.tables.syntax import names_in
 
 
 def write(study: Study, participants: list[str]) -> None:

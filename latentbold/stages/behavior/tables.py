@@ -8,10 +8,11 @@ import numpy as np
 import pandas as pd
 
 from latentbold.core.errors import listing
-from latentbold.core.tables import as_text, read_table
 from latentbold.dataset import Step
 from latentbold.dataset.behavior_store import Stored
 from latentbold.stages.behavior.study import Study
+from latentbold.tables.columns import as_text
+from latentbold.tables.files import read_table
 
 
 def write(study: Study, participants: list[str], cross_validation: Path | None) -> None:

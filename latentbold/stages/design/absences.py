@@ -9,11 +9,11 @@ from typing import Any
 import pandas as pd
 
 from latentbold.core.errors import InputError, combined, listing
-from latentbold.core.tables import as_text, column, find_column
 from latentbold.plan.first_level import Glm
 from latentbold.regressors.confounds import matching
 from latentbold.stages.analysis import Analysis
 from latentbold.stages.design.events import Where, is_optional, matches
+from latentbold.tables.columns import as_text, column, find_column
 
 Absences = dict[str, str]
 """For each wish, written as JSON, the message to give if no participant meets it."""

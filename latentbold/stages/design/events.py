@@ -11,14 +11,14 @@ import pandas as pd
 
 from latentbold.core.errors import InputError, listing
 from latentbold.core.regressor_names import modulated
-from latentbold.core.selection import select_rows
-from latentbold.core.tables import as_text, column, find_column, numbers, place
 from latentbold.dataset import Run
 from latentbold.dataset.events import TRIAL_KEY
 from latentbold.plan import first_level as plan
 from latentbold.regressors import Event
 from latentbold.regressors.hrf import LENGTH
 from latentbold.stages.design.sources import MISSED, Sources
+from latentbold.tables.columns import as_text, column, find_column, numbers, place
+from latentbold.tables.selection import select_rows
 
 Where = dict[str, Any]
 RESPONSES = ("choice", "response_time")

@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from latentbold.core.errors import InputError
-from latentbold.core.tables import find_column, numbers
 from latentbold.dataset import Run, Step
 from latentbold.dataset.events import TRIAL_KEY
 from latentbold.plan.first_level import Limits
 from latentbold.regressors.confounds import measure
 from latentbold.stages.design.sources import Sources
 from latentbold.stages.design.variants import shared_stem
+from latentbold.tables.columns import find_column, numbers
 
 STEP = "exclusions"
 COLUMNS = ["participant_id", "run", "rule", "value", "limit"]

@@ -14,9 +14,7 @@ import pandas as pd
 
 from latentbold.core import limits
 from latentbold.core.errors import InputError, listing
-from latentbold.core.estimability import Estimability, Pooling, Weights
 from latentbold.core.regressor_names import modulated
-from latentbold.core.table_text import guard
 from latentbold.dataset import Run, Step
 from latentbold.dataset.names import stem
 from latentbold.regressors import (
@@ -32,6 +30,8 @@ from latentbold.stages.design import absences
 from latentbold.stages.design.events import Selector, columns_used, matches
 from latentbold.stages.design.sources import Sources
 from latentbold.stages.design.variants import Variant
+from latentbold.stats.estimability import Estimability, Pooling, Weights
+from latentbold.tables.text import guard
 
 FEWEST_DOF = 5
 

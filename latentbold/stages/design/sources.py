@@ -13,13 +13,13 @@ import numpy as np
 import pandas as pd
 
 from latentbold.core.errors import InputError, blame, listing, unknown
-from latentbold.core.expressions import derive
-from latentbold.core.images import Grid, damaged, open_image
-from latentbold.core.syntax import names_in
-from latentbold.core.tables import column, find_column, source
 from latentbold.dataset import Run
 from latentbold.dataset.events import TRIAL_KEY
+from latentbold.geometry.images import Grid, damaged, open_image
 from latentbold.stages.analysis import Analysis
+from latentbold.tables.columns import column, find_column, source
+from latentbold.tables.expressions import derive
+from latentbold.tables.syntax import names_in
 
 MISSED = "_missed"
 SECONDS_BY_CODE = {16: 1e-3, 24: 1e-6}  # NIfTI's units of time

@@ -8,8 +8,8 @@ import numpy as np
 
 from latentbold.core.errors import InputError, listing
 from latentbold.core.files import label
-from latentbold.core.images import open_image, read_volume, to_image
 from latentbold.dataset import Run, Step
+from latentbold.geometry.images import open_image, read_volume, to_image
 from latentbold.glm import Estimate, Model, fit_glms
 from latentbold.glm.evidence import testable
 from latentbold.stages.analysis import Analysis

@@ -10,8 +10,8 @@ from typing import Any
 import pandas as pd
 
 from latentbold.core import limits
-from latentbold.core.images import open_image, read_volume
 from latentbold.dataset import Run, Step
+from latentbold.geometry.images import open_image, read_volume
 from latentbold.stages.analysis import Analysis
 from latentbold.stages.design import exclusions
 from latentbold.stages.design.stage import facts, kept_runs

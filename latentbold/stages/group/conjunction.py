@@ -9,14 +9,14 @@ from typing import Any
 import pandas as pd
 
 from latentbold.core.errors import InputError, blame, listing
-from latentbold.core.group_design import INTERCEPT
-from latentbold.core.images import open_image
-from latentbold.core.tables import read_table
+from latentbold.geometry.images import open_image
 from latentbold.stages.group import maps
 from latentbold.stages.group.model import require_same_space, stem
 from latentbold.stages.group.roi_masks import atlas_names, other_template
 from latentbold.stages.group.rules import Selection
 from latentbold.stages.group.study import Study, ThisStudy, same_people
+from latentbold.stats.group_design import INTERCEPT
+from latentbold.tables.files import read_table
 
 
 @dataclass

@@ -7,12 +7,13 @@ import numpy as np
 import pandas as pd
 
 from latentbold.core.errors import InputError, listing
-from latentbold.core.expressions import evaluate
-from latentbold.core.group_design import GroupDesign, group_design
-from latentbold.core.syntax import weights
-from latentbold.core.tables import as_text, column, find_column, read_table
 from latentbold.plan.group import GroupTest
 from latentbold.stages.group.maps import COLUMNS
+from latentbold.stats.group_design import GroupDesign, group_design
+from latentbold.tables.columns import as_text, column, find_column
+from latentbold.tables.expressions import evaluate
+from latentbold.tables.files import read_table
+from latentbold.tables.syntax import weights
 
 STUDY = "study"
 

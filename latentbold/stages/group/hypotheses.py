@@ -6,13 +6,13 @@ from typing import Any
 import pandas as pd
 
 from latentbold.core.errors import InputError, blame
-from latentbold.core.group_design import GroupDesign
 from latentbold.plan.group import Hypothesis
 from latentbold.plan.lock import statuses
 from latentbold.stages.group import rules
 from latentbold.stages.group.model import build_model, pooled
 from latentbold.stages.group.roi import STATISTICS, RegionValues, by_participant
 from latentbold.stages.group.study import Sweep, ThisStudy
+from latentbold.stats.group_design import GroupDesign
 
 
 @dataclass

@@ -9,9 +9,10 @@ import pandas as pd
 
 from latentbold.core.errors import InputError, listing, unknown
 from latentbold.core.files import label, participant_id, require
-from latentbold.core.tables import column, find_column, place, read_table
-from latentbold.core.volumes import is_mni
 from latentbold.dataset.names import parse_entities
+from latentbold.geometry.maps import is_mni
+from latentbold.tables.columns import column, find_column, place
+from latentbold.tables.files import read_table
 
 FILES = ["path", "variance", "mask"]
 TEXT = ["participant_id", "contrast", *FILES, "space", "sweep_parameter"]

@@ -9,15 +9,15 @@ import pandas as pd
 
 from latentbold.core.errors import InputError, blame, listing
 from latentbold.core.files import label
-from latentbold.core.group_design import GroupDesign
-from latentbold.core.selection import select_rows
-from latentbold.core.tables import stack
-from latentbold.core.volumes import is_mni
+from latentbold.geometry.maps import is_mni
 from latentbold.plan.base import words
 from latentbold.plan.group import GroupTest
 from latentbold.stages.group import maps
 from latentbold.stages.group.covariates import STUDY, build_design
 from latentbold.stages.group.study import People, Study, Sweep, ThisStudy, same_people
+from latentbold.stats.group_design import GroupDesign
+from latentbold.tables.columns import stack
+from latentbold.tables.selection import select_rows
 
 
 @dataclass

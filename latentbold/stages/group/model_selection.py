@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from latentbold.core.errors import blame
-from latentbold.core.images import read_volume, to_image
-from latentbold.core.tables import read_table
 from latentbold.dataset import Step
+from latentbold.geometry.images import read_volume, to_image
 from latentbold.stages.group.model import stem
 from latentbold.stages.group.roi_masks import saved_region
 from latentbold.stages.group.study import ThisStudy
+from latentbold.tables.files import read_table
 
 WHOLE = "analysis mask"
 _STATISTICS = {

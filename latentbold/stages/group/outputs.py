@@ -8,9 +8,9 @@ import pandas as pd
 
 from latentbold import group, roi
 from latentbold.core.corrections import CORRECTIONS
-from latentbold.core.images import read_volume, to_image
-from latentbold.core.volumes import is_region_list
 from latentbold.dataset import Step
+from latentbold.geometry.images import read_volume, to_image
+from latentbold.geometry.maps import is_region_list
 from latentbold.plan.group import Atlas
 from latentbold.stages.group import maps
 from latentbold.stages.group.model import Model

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from latentbold.core.errors import blame, listing
-from latentbold.core.images import read_volume
-from latentbold.core.volumes import load_map, require_same_grid
+from latentbold.geometry.images import read_volume
+from latentbold.geometry.maps import load_map, require_same_grid
 from latentbold.stages.group import maps, rules
 from latentbold.stages.group.roi_masks import saved_region
 from latentbold.stages.group.study import Study, Sweep, ThisStudy

@@ -6,14 +6,15 @@ from pathlib import Path
 import pandas as pd
 
 from latentbold.core.errors import InputError, blame
-from latentbold.core.images import to_image
-from latentbold.core.tables import column, numbers, read_table
-from latentbold.core.volumes import is_mni, is_region_list
 from latentbold.dataset import Step
 from latentbold.dataset.names import parse_entities
+from latentbold.geometry.images import to_image
+from latentbold.geometry.maps import is_mni, is_region_list
 from latentbold.plan.group import Atlas
 from latentbold.stages.group.model import stem
 from latentbold.stages.group.study import ThisStudy
+from latentbold.tables.columns import column, numbers
+from latentbold.tables.files import read_table
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from latentbold.core.errors import InputError, listing
-from latentbold.core.group_design import INTERCEPT
-from latentbold.core.syntax import names_in
-from latentbold.core.tables import read_table
 from latentbold.stages.group.covariates import STUDY, names_groups
 from latentbold.stages.group.model import Model
 from latentbold.stages.group.study import (
@@ -20,6 +17,9 @@ from latentbold.stages.group.study import (
     read_sample,
     same_people,
 )
+from latentbold.stats.group_design import INTERCEPT
+from latentbold.tables.files import read_table
+from latentbold.tables.syntax import names_in
 
 
 @dataclass

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from latentbold.core.errors import InputError, blame, for_each
-from latentbold.core.images import open_image
+from latentbold.geometry.images import open_image
 from latentbold.plan.group_names import check_contrasts
 from latentbold.stages.analysis import Analysis
 from latentbold.stages.group import (

@@ -10,12 +10,12 @@ import xxhash
 
 from latentbold.core.errors import InputError, for_each, unknown
 from latentbold.core.files import require
-from latentbold.core.images import Grid, open_image
-from latentbold.core.tables import read_table
-from latentbold.core.volumes import require_same_grid
 from latentbold.dataset.names import natural
+from latentbold.geometry.images import Grid, open_image
+from latentbold.geometry.maps import require_same_grid
 from latentbold.stages.analysis import Analysis
 from latentbold.stages.group import covariates, maps
+from latentbold.tables.files import read_table
 
 SAMPLE = "sample.tsv"
 COVARIATES = "covariates.tsv"

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentbold.core.images import read_volume
-from latentbold.core.tables import read_table
+from latentbold.geometry.images import read_volume
 from latentbold.stages.group import hypotheses, voxelwise
 from latentbold.stages.group.model import build_model
 from latentbold.stages.group.roi import RegionValues
 from latentbold.stages.group.study import Sweep, ThisStudy
+from latentbold.tables.files import read_table
 
 _SHOWN = ["n", "mean", "ci_low", "ci_high", "t", "p"]
 

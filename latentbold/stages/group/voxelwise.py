@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from latentbold.core.errors import InputError, blame, listing
-from latentbold.core.tables import as_text, column
 from latentbold.stages.group.model import Model, model_stem, stem
 from latentbold.stages.group.roi_masks import saved_region
 from latentbold.stages.group.study import ThisStudy
+from latentbold.tables.columns import as_text, column
 
 _INDEX = (
     "test contrast effect meaning n dof statistic tail correction status n_significant covariates "

@@ -7,7 +7,7 @@ import nibabel as nib
 import numpy as np
 
 from latentbold.core.errors import InputError, listing
-from latentbold.core.images import Grid, read_volume
+from latentbold.geometry.images import Grid, read_volume
 
 ImageLike = str | Path | nib.Nifti1Image
 

@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from latentbold.core.errors import InputError
-from latentbold.core.expressions import derive, evaluate
-from latentbold.core.syntax import quote, weights
+from latentbold.tables.expressions import derive, evaluate
+from latentbold.tables.syntax import quote, weights
 
 NAMES = ["a", "b", "no-go", "big win", "2", "pass", "rl.rpe"]
 TABLE = pd.DataFrame({"x": [1.0, 0, np.nan], "side": ["l", "r", None], "run": [1, 1, 2]})

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from latentbold.core.linear_model import LinearFit, dot
+from latentbold.stats.linear_model import LinearFit, dot
 
 _TIE = 1e-5  # null statistics are in single precision, and a tie counts against the effect
 

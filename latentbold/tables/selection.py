@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentbold.core.tables import TRUTH, column, numbers, spell
+from latentbold.tables.columns import TRUTH, column, numbers, spell
 
 
 def select_rows(table: pd.DataFrame, where: Mapping[str, Any]) -> np.ndarray:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from latentbold.core.group_design import GroupDesign
+from latentbold.stats.group_design import GroupDesign
 
 
 @dataclass(frozen=True)

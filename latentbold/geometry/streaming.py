@@ -12,7 +12,7 @@ from isal import igzip
 from nibabel.arrayproxy import ArrayProxy
 from numpy.typing import NDArray
 
-from latentbold.core.images import CUT_SHORT, damaged
+from latentbold.geometry.images import CUT_SHORT, damaged
 
 
 def stream_voxels(image: Any, index: NDArray[np.intp]) -> Iterator[NDArray[Any]]:

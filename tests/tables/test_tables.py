@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 
 from latentbold.core import limits
 from latentbold.core.errors import InputError
-from latentbold.core.selection import select_rows
-from latentbold.core.tables import column, numbers, read_table, stack, table_bytes
+from latentbold.tables.columns import column, numbers, stack
+from latentbold.tables.files import read_table, table_bytes
+from latentbold.tables.selection import select_rows
 
 CLEAN = "onset\tduration\ttrial_type\treward\n1.5\t0\tcafé\t-1\n12.25\t0.5\tbig win\tn/a\n"
 SAVED = {

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from latentbold.core.errors import InputError, unknown
-from latentbold.core.selection import is_among
-from latentbold.core.syntax import names_in, parse
-from latentbold.core.tables import column, find_column, numbers, place
+from latentbold.tables.columns import column, find_column, numbers, place
+from latentbold.tables.selection import is_among
+from latentbold.tables.syntax import names_in, parse
 
 OPERATORS: dict[type, Callable[..., np.ndarray]] = {
     ast.Add: np.add,

@@ -1,0 +1,1 @@
+"""Where the values of a map lie, and how images of them are read and written."""

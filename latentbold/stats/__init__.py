@@ -1,0 +1,1 @@
+"""Statistics that several packages share: linear models, permutation and model selection."""

@@ -1,0 +1,1 @@
+"""Tables: the one reader and writer, the selection of rows, and expressions."""
