@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from latentbold.behavior.rows import TrialRows
+from latentbold.behavior.data.rows import TrialRows
 from latentbold.core import limits
 from latentbold.core.errors import InputError
 from latentbold.tables.columns import as_text, column, find_column, numbers, source

@@ -3,8 +3,8 @@
 from collections import Counter
 from itertools import starmap
 
-from latentbold.behavior.definition import Model
-from latentbold.behavior.registry import find_model
+from latentbold.behavior.modeling.definition import Model
+from latentbold.behavior.modeling.registry import find_model
 from latentbold.core.errors import listing
 from latentbold.plan import Plan
 from latentbold.plan.behavior import Fit

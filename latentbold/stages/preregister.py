@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from latentbold import __version__
-from latentbold.behavior.registry import find_model
+from latentbold.behavior.modeling.registry import find_model
 from latentbold.core.errors import InputError
 from latentbold.core.files import write_atomic
 from latentbold.dataset.step import foreign

@@ -12,7 +12,7 @@ import pandas as pd
 import tomlkit
 
 from latentbold import __version__
-from latentbold.behavior.groups import LEAST_FOR_A_PRIOR
+from latentbold.behavior.estimation.groups import LEAST_FOR_A_PRIOR
 from latentbold.bids_templates import bold
 from latentbold.bids_templates.brain import Brain
 from latentbold.bids_templates.catalog import PLAN, Template

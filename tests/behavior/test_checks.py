@@ -7,8 +7,8 @@ from behavior import bandits
 from scipy import stats
 
 from latentbold import behavior
-from latentbold.behavior.payoffs import InferredPayoffs, StatedPayoffs
-from latentbold.behavior.simulation import Simulator
+from latentbold.behavior.checks.payoffs import InferredPayoffs, StatedPayoffs
+from latentbold.behavior.checks.simulation import Simulator
 from latentbold.behavior.summaries import t_test
 from latentbold.bids_templates.charpentier2020 import task
 from latentbold.core.errors import InputError

@@ -10,12 +10,12 @@ import pytest
 from running import latentbold, read_tsv
 
 from latentbold import behavior
-from latentbold.behavior.fitting import Estimates
-from latentbold.behavior.result import Fit, by_participant, fit_sample
-from latentbold.behavior.sample import Sample
-from latentbold.behavior.settings import Settings
+from latentbold.behavior.data.sample import Sample
+from latentbold.behavior.data.setup import Settings
+from latentbold.behavior.data.trials import Trials
+from latentbold.behavior.estimation.fitting import Estimates
+from latentbold.behavior.estimation.result import Fit, by_participant, fit_sample
 from latentbold.behavior.summaries import t_test
-from latentbold.behavior.trials import Trials
 from latentbold.bids_templates.charpentier2020 import signatures, task
 from latentbold.tables.files import read_table
 

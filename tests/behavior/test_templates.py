@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from latentbold import behavior
-from latentbold.behavior.rows import TrialRows
+from latentbold.behavior.data.rows import TrialRows
 from latentbold.bids_templates.bandit import task as bandit
 from latentbold.bids_templates.charpentier2020 import task as charpentier
 from latentbold.bids_templates.dunne2016 import signatures

@@ -8,7 +8,7 @@ import pytest
 from behavior import bandits
 
 from latentbold.behavior import fit
-from latentbold.behavior.result import by_participant
+from latentbold.behavior.estimation.result import by_participant
 from latentbold.core.errors import InputError
 from latentbold.tables.files import read_table
 

@@ -7,7 +7,7 @@ chooses on observe trials, and the participant on play trials.
 import math
 from collections.abc import Callable, Mapping, Sequence
 
-from latentbold.behavior.definition import (
+from latentbold.behavior.modeling.definition import (
     Choice,
     Input,
     Label,
@@ -21,7 +21,7 @@ from latentbold.behavior.definition import (
     Step,
     model,
 )
-from latentbold.behavior.rules import logistic
+from latentbold.behavior.modeling.rules import logistic
 
 POSITIONS = ("left", "middle", "right")
 COLOURS = ("green", "red", "blue")

@@ -2,7 +2,8 @@
 
 import math
 
-from latentbold.behavior.definition import Rate, Real, Record, State
+from latentbold.behavior.modeling.definition import Rate, Real, Record, State
+from latentbold.behavior.modeling.rules import logistic
 from latentbold.behavior.models._tokens import (
     ACTION_VALUE,
     BELIEF,
@@ -25,7 +26,6 @@ from latentbold.behavior.models._tokens import (
     token_model,
     worth,
 )
-from latentbold.behavior.rules import logistic
 
 _PARAMETERS = {"beta_emulation": BETA, "beta_imitation": BETA, "bias": Real()}
 

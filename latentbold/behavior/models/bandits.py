@@ -3,7 +3,7 @@
 import math
 from dataclasses import replace
 
-from latentbold.behavior.definition import (
+from latentbold.behavior.modeling.definition import (
     Choice,
     Number,
     Positive,
@@ -13,7 +13,7 @@ from latentbold.behavior.definition import (
     State,
     model,
 )
-from latentbold.behavior.rules import softmax
+from latentbold.behavior.modeling.rules import softmax
 
 _INPUTS = {"choice": Choice(), "outcome": Number(after="choice", optional=True)}
 _COMMON = {

@@ -2,7 +2,8 @@
 
 import math
 
-from latentbold.behavior.definition import Rate, Record, State
+from latentbold.behavior.modeling.definition import Rate, Record, State
+from latentbold.behavior.modeling.rules import logistic
 from latentbold.behavior.models._tokens import (
     ACTION_VALUE,
     BELIEF,
@@ -20,7 +21,6 @@ from latentbold.behavior.models._tokens import (
     token_model,
     worth,
 )
-from latentbold.behavior.rules import logistic
 
 _FIXED_RATE = {"beta": BETA, "alpha": Rate()}
 _DYNAMIC_RATE = {"beta": BETA, "eta": Rate(), "alpha0": Rate()}

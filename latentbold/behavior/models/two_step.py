@@ -2,7 +2,7 @@
 
 import math
 
-from latentbold.behavior.definition import (
+from latentbold.behavior.modeling.definition import (
     Choice,
     Label,
     Number,
@@ -13,7 +13,7 @@ from latentbold.behavior.definition import (
     State,
     model,
 )
-from latentbold.behavior.rules import binary
+from latentbold.behavior.modeling.rules import binary
 
 
 def _transition(p: Record, state: Record, action: int, reached: int) -> float:

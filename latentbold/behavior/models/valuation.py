@@ -1,7 +1,15 @@
 """Models of choice between described options, where nothing is learned."""
 
-from latentbold.behavior.definition import Choice, Number, Positive, Rate, Real, Record, model
-from latentbold.behavior.rules import binary
+from latentbold.behavior.modeling.definition import (
+    Choice,
+    Number,
+    Positive,
+    Rate,
+    Real,
+    Record,
+    model,
+)
+from latentbold.behavior.modeling.rules import binary
 
 
 @model(

@@ -10,7 +10,7 @@ from typing import Any
 import pandas as pd
 
 from latentbold import behavior
-from latentbold.behavior.rows import TrialRows
+from latentbold.behavior.data.rows import TrialRows
 from latentbold.core.errors import InputError, unknown
 from latentbold.dataset import Step
 from latentbold.stages.behavior.study import Study

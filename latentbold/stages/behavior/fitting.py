@@ -6,10 +6,10 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from latentbold.behavior.fitting import POPULATION_COLUMNS, Estimates
-from latentbold.behavior.groups import LEAST_FOR_A_PRIOR
-from latentbold.behavior.result import Fit, fit_sample
-from latentbold.behavior.sample import Sample
+from latentbold.behavior.data.sample import Sample
+from latentbold.behavior.estimation.fitting import POPULATION_COLUMNS, Estimates
+from latentbold.behavior.estimation.groups import LEAST_FOR_A_PRIOR
+from latentbold.behavior.estimation.result import Fit, fit_sample
 from latentbold.core.errors import listing
 from latentbold.dataset import Step
 from latentbold.dataset.behavior_store import Stored, stored_name

@@ -4,7 +4,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from latentbold.behavior.registry import builtin_models, find_model
+from latentbold.behavior.modeling.registry import builtin_models, find_model
 from latentbold.core.errors import InputError, listing, unknown
 from latentbold.plan import Plan, make_plan
 

@@ -11,9 +11,9 @@ from typing import Any
 
 import pandas as pd
 
-from latentbold.behavior.coding import Coding, survey
-from latentbold.behavior.groups import require_priors
-from latentbold.behavior.trials import Trials
+from latentbold.behavior.data.coding import Coding, survey
+from latentbold.behavior.data.trials import Trials
+from latentbold.behavior.estimation.groups import require_priors
 from latentbold.core.errors import for_each, listing
 from latentbold.dataset.behavior_store import Stored, stored_name
 from latentbold.stages.analysis import Analysis
@@ -77,7 +77,7 @@ def latents(
     events = analysis.behavior.events(participant) if events is None else events
     stored = Stored.read(latents_file(analysis, participant, fit))
     if overrides:
-        from latentbold.behavior.sample import Sample
+        from latentbold.behavior.data.sample import Sample
 
         study = Study(analysis)
         settings = study.settings(fit)

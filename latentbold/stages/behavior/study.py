@@ -4,11 +4,11 @@ from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
-from latentbold.behavior.coding import Coding
-from latentbold.behavior.registry import find_model
-from latentbold.behavior.settings import Settings
-from latentbold.behavior.source import fingerprint
-from latentbold.behavior.trials import Trials
+from latentbold.behavior.data.coding import Coding
+from latentbold.behavior.data.setup import Settings
+from latentbold.behavior.data.trials import Trials
+from latentbold.behavior.modeling.registry import find_model
+from latentbold.behavior.modeling.source import fingerprint
 from latentbold.core.errors import for_each
 from latentbold.dataset.behavior_store import stored_name
 from latentbold.plan.base import words

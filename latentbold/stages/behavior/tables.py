@@ -34,7 +34,7 @@ def write(study: Study, participants: list[str], cross_validation: Path | None) 
     with study.results.step("behavior tables", **inputs) as step:
         if step.current:
             return
-        from latentbold.behavior.comparison import compare_scores
+        from latentbold.behavior.estimation.comparison import compare_scores
 
         stored = {
             name: {who: Stored.read(path) for who, path in paths.items()}

@@ -6,10 +6,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from latentbold.behavior.coding import Coding
-from latentbold.behavior.definition import Positive, Rate
-from latentbold.behavior.kernels import LINEAR, LOG, LOGIT, SINE, natural
-from latentbold.behavior.settings import Settings
+from latentbold.behavior.data.coding import Coding
+from latentbold.behavior.data.setup import Settings
+from latentbold.behavior.estimation.kernels import LINEAR, LOG, LOGIT, SINE, natural
+from latentbold.behavior.modeling.definition import Positive, Rate
 from latentbold.core.errors import InputError
 
 

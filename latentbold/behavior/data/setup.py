@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from latentbold.behavior.definition import Label, Model, Number, Positive, Rate
+from latentbold.behavior.modeling.definition import Label, Model, Number, Positive, Rate
 from latentbold.core.errors import InputError, unknown
 
 

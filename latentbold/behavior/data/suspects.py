@@ -7,9 +7,9 @@ from difflib import SequenceMatcher
 
 import numpy as np
 
-from latentbold.behavior.definition import Choice
-from latentbold.behavior.settings import Settings
-from latentbold.behavior.trials import ABSENT, Trials
+from latentbold.behavior.data.setup import Settings
+from latentbold.behavior.data.trials import ABSENT, Trials
+from latentbold.behavior.modeling.definition import Choice
 from latentbold.core.errors import InputError, listing
 from latentbold.tables.columns import source
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from latentbold.behavior.likelihood import Likelihood
+from latentbold.behavior.estimation.likelihood import Likelihood
 
 MAX_ROUNDS = 1000
 MIN_VARIANCE = 0.025

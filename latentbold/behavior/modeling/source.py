@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from latentbold.behavior.definition import Model
+from latentbold.behavior.modeling.definition import Model
 
 _LIBRARIES = {"math", "cmath", "numpy", "numba", "scipy", "builtins", "random", "operator"}
 

@@ -7,10 +7,10 @@ from typing import Literal, TypeAlias
 import numpy as np
 import pandas as pd
 
-from latentbold.behavior.groups import members_of
-from latentbold.behavior.hierarchical import fit_population, log_marginal
-from latentbold.behavior.likelihood import Likelihood
-from latentbold.behavior.sample import Sample
+from latentbold.behavior.data.sample import Sample
+from latentbold.behavior.estimation.groups import members_of
+from latentbold.behavior.estimation.hierarchical import fit_population, log_marginal
+from latentbold.behavior.estimation.likelihood import Likelihood
 from latentbold.core.errors import unknown
 
 Method: TypeAlias = Literal["hierarchical", "individual", "pooled"]

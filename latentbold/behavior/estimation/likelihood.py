@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from latentbold.behavior import kernels
-from latentbold.behavior.sample import Sample
+from latentbold.behavior.data.sample import Sample
+from latentbold.behavior.estimation import kernels
 
 _LEAST_TRIALS_A_THREAD = 20_000
 

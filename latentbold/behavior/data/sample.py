@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 from numba.core.errors import NumbaError
 
-from latentbold.behavior import diagnosis, kernels
-from latentbold.behavior.coding import Coding, survey
-from latentbold.behavior.compiler import compiled
-from latentbold.behavior.layout import NEW_PARTICIPANT, RESET, layout_of
-from latentbold.behavior.settings import Settings
-from latentbold.behavior.space import Space
-from latentbold.behavior.trials import Trials
+from latentbold.behavior.data.coding import Coding, survey
+from latentbold.behavior.data.setup import Settings
+from latentbold.behavior.data.space import Space
+from latentbold.behavior.data.trials import Trials
+from latentbold.behavior.estimation import kernels
+from latentbold.behavior.modeling import diagnosis
+from latentbold.behavior.modeling.compiler import compiled
+from latentbold.behavior.modeling.layout import NEW_PARTICIPANT, RESET, layout_of
 from latentbold.core.errors import InputError, unknown
 
 _CHECKED_TRIALS = 12

@@ -13,7 +13,7 @@ import numpy as np
 from numba import njit
 from scipy import optimize
 
-from latentbold.behavior.sample import Sample
+from latentbold.behavior.data.sample import Sample
 
 _MOST_COUPLED = 6  # more options than this are taken to be independent
 

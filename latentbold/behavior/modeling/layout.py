@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from latentbold.behavior.definition import Model, Number
+from latentbold.behavior.modeling.definition import Model, Number
 
 RESET, NEW_PARTICIPANT = 1, 2
 """Values of a trial's `_reset` field."""

@@ -8,10 +8,10 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from latentbold.behavior.definition import Number
-from latentbold.behavior.result import Fit
-from latentbold.behavior.sample import Sample
-from latentbold.behavior.simulation import Simulator
+from latentbold.behavior.checks.simulation import Simulator
+from latentbold.behavior.data.sample import Sample
+from latentbold.behavior.estimation.result import Fit
+from latentbold.behavior.modeling.definition import Number
 from latentbold.core.errors import InputError
 
 FOLDS = 5

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from latentbold.behavior.definition import Model
-from latentbold.behavior.layout import Layout, initial_state
+from latentbold.behavior.modeling.definition import Model
+from latentbold.behavior.modeling.layout import Layout, initial_state
 from latentbold.core.errors import InputError, listing
 
 

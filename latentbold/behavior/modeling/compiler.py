@@ -16,9 +16,9 @@ import numpy as np
 from numba import carray, types
 from numba.extending import intrinsic
 
-from latentbold.behavior.definition import Model
-from latentbold.behavior.layout import initial_state, layout_of
-from latentbold.behavior.source import fingerprint, is_own_module, names_in, own_function
+from latentbold.behavior.modeling.definition import Model
+from latentbold.behavior.modeling.layout import initial_state, layout_of
+from latentbold.behavior.modeling.source import fingerprint, is_own_module, names_in, own_function
 
 SIGNATURE = types.float64(
     types.uintp, types.uintp, types.intp, types.uintp, types.uintp, types.intp

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from latentbold.behavior import kernels
-from latentbold.behavior.definition import Choice
-from latentbold.behavior.sample import Sample, as_words
+from latentbold.behavior.data.sample import Sample, as_words
+from latentbold.behavior.estimation import kernels
+from latentbold.behavior.modeling.definition import Choice
 
 
 class Simulator:
@@ -115,7 +115,7 @@ class Simulator:
         sample, records = self.sample, self.sample.of(who)
         open_to_choice = sample.trials[who].present(role) & (records["_choices"] > 0)
         if role not in self._results and open_to_choice.any():
-            from latentbold.behavior.payoffs import InferredPayoffs, StatedPayoffs
+            from latentbold.behavior.checks.payoffs import InferredPayoffs, StatedPayoffs
 
             if role not in self._payoffs:
                 stated = role == "outcome" and sample.settings.payoffs

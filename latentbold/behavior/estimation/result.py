@@ -10,14 +10,14 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from latentbold.behavior.comparison import compare_scores
-from latentbold.behavior.definition import Model, Rate
-from latentbold.behavior.fitting import Estimates, Method, estimate, used_parameters
-from latentbold.behavior.groups import require_priors
-from latentbold.behavior.registry import find_model
-from latentbold.behavior.sample import Sample
-from latentbold.behavior.settings import Settings
-from latentbold.behavior.trials import Trials
+from latentbold.behavior.data.sample import Sample
+from latentbold.behavior.data.setup import Settings
+from latentbold.behavior.data.trials import Trials
+from latentbold.behavior.estimation.comparison import compare_scores
+from latentbold.behavior.estimation.fitting import Estimates, Method, estimate, used_parameters
+from latentbold.behavior.estimation.groups import require_priors
+from latentbold.behavior.modeling.definition import Model, Rate
+from latentbold.behavior.modeling.registry import find_model
 from latentbold.core.errors import InputError, for_each
 from latentbold.tables.columns import as_text, column, find_column, place, spell
 

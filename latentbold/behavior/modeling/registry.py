@@ -8,8 +8,8 @@ from pathlib import Path
 from types import ModuleType
 
 from latentbold.behavior import models
-from latentbold.behavior.definition import Model
-from latentbold.behavior.diagnosis import in_file
+from latentbold.behavior.modeling.definition import Model
+from latentbold.behavior.modeling.diagnosis import in_file
 from latentbold.core.errors import InputError, unknown
 
 

@@ -2,7 +2,7 @@
 
 import math
 
-from latentbold.behavior.definition import Record
+from latentbold.behavior.modeling.definition import Record
 
 
 def _exp(x: float) -> float:

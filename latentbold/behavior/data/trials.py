@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentbold.behavior.definition import Choice, Label, Number
-from latentbold.behavior.rows import TrialRows
-from latentbold.behavior.settings import Settings
+from latentbold.behavior.data.rows import TrialRows
+from latentbold.behavior.data.setup import Settings
+from latentbold.behavior.modeling.definition import Choice, Label, Number
 from latentbold.core.errors import InputError, listing
 from latentbold.tables.columns import column, find_column, numbers, source, spell
 from latentbold.tables.selection import is_among, select_rows

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentbold.behavior.coding import Coding, levels_of, units
-from latentbold.behavior.definition import Label, Model
-from latentbold.behavior.registry import find_model
-from latentbold.behavior.sample import Sample
-from latentbold.behavior.settings import Settings
-from latentbold.behavior.simulation import Simulator
-from latentbold.behavior.trials import Trials
+from latentbold.behavior.checks.simulation import Simulator
+from latentbold.behavior.data.coding import Coding, levels_of, units
+from latentbold.behavior.data.sample import Sample
+from latentbold.behavior.data.setup import Settings
+from latentbold.behavior.data.trials import Trials
+from latentbold.behavior.modeling.definition import Label, Model
+from latentbold.behavior.modeling.registry import find_model
 from latentbold.core.errors import InputError, listing
 
 

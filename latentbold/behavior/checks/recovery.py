@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from latentbold.behavior.comparison import compare_scores, log_evidence
-from latentbold.behavior.groups import members_of
-from latentbold.behavior.result import Fit, named
-from latentbold.behavior.simulation import Simulator
+from latentbold.behavior.checks.simulation import Simulator
+from latentbold.behavior.estimation.comparison import compare_scores, log_evidence
+from latentbold.behavior.estimation.groups import members_of
+from latentbold.behavior.estimation.result import Fit, named
 from latentbold.core.errors import InputError, listing
 
 

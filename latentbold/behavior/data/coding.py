@@ -6,10 +6,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from latentbold.behavior import suspects
-from latentbold.behavior.definition import Label
-from latentbold.behavior.settings import Settings
-from latentbold.behavior.trials import ABSENT, Trials
+from latentbold.behavior.data import suspects
+from latentbold.behavior.data.setup import Settings
+from latentbold.behavior.data.trials import ABSENT, Trials
+from latentbold.behavior.modeling.definition import Label
 from latentbold.core import limits
 from latentbold.core.errors import InputError, listing
 from latentbold.tables.columns import spell

@@ -1,0 +1,1 @@
+"""Simulate agents, and check fits against them."""

@@ -1,0 +1,1 @@
+"""A study's trials, as a model reads them."""
