@@ -84,8 +84,8 @@ def fit(trials: Path, out: Path, **given: Any) -> None:
     if given["plan"]:
         plan = load_plan(given["plan"])
     else:
+        from latentbold.authoring.flags import plan_from_flags
         from latentbold.cli.environment import use_writable_caches
-        from latentbold.stages.behavior.flags import plan_from_flags
 
         use_writable_caches((given["work_dir"] or out / ".work").absolute())
         pairs = [

@@ -26,7 +26,7 @@ def dataset_analysis(options: dict[str, Any]) -> "Analysis":
         )
     derivatives = options["derivatives"] and options["derivatives"].absolute()
     if path.suffix.lower() == ".json":
-        from latentbold.stages.translation import translated_plan
+        from latentbold.authoring.translation import translated_plan
 
         plan = translated_plan(path, bids, derivatives, overrides(options))
     else:

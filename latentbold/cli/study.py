@@ -64,10 +64,10 @@ def simulate(template: str, out: Path, nprocs: int | None, **study: Any) -> None
 def _simulate(template: str, out: Path, nprocs: int | None, **study: Any) -> None:
     out = out.absolute()
     use_writable_caches(out.parent / ".work")
-    from latentbold.stages import simulate
+    from latentbold.simulation.study import Simulation, simulate
     from latentbold.workflows.resources import allotted_processors
 
-    simulate.simulate(simulate.Study(template, **study), out, nprocs or allotted_processors())
+    simulate(Simulation(template, **study), out, nprocs or allotted_processors())
 
 
 @click.command()
@@ -79,9 +79,9 @@ def _simulate(template: str, out: Path, nprocs: int | None, **study: Any) -> Non
 @click.option("--space", help="The space, where there are several.")
 def init(bids: Path, template: str | None, model: Path | None, **given: Any) -> None:
     """Print a commented starting plan, drawn from the dataset."""
+    from latentbold.authoring import starting_plan, translation
     from latentbold.bids_templates.catalog import Template
     from latentbold.dataset.survey import Survey
-    from latentbold.stages import starting_plan, translation
 
     if template and model:
         raise InputError("Give either --template or --from, not both.")
@@ -111,7 +111,7 @@ def lock(plan: Path) -> None:
     from latentbold.plan import load_plan
 
     loaded = load_plan(plan)
-    from latentbold.stages.preregister import lock
+    from latentbold.authoring.preregister import lock
 
     digest, *files = lock(loaded, plan.absolute())
     click.echo(f"Locked. Keep these beside the plan: {', '.join(map(str, files))}", err=True)
@@ -124,7 +124,7 @@ def lock(plan: Path) -> None:
 @click.argument("folder", type=options.PATH, metavar="DIR")
 def replicate(out: Path, folder: Path) -> None:
     """Draft the next study's plan from finished results."""
-    from latentbold.stages.replicate import replicate
+    from latentbold.authoring.replicate import replicate
 
     sizes = replicate(out.absolute(), folder.absolute())
     if len(sizes):

@@ -9,11 +9,11 @@ import pytest
 from behavior import bandits
 from running import latentbold, read_tsv
 
+from latentbold.authoring.flags import plan_from_flags
 from latentbold.core.errors import InputError
 from latentbold.plan import make_plan
 from latentbold.stages import behavior
 from latentbold.stages.analysis import Analysis
-from latentbold.stages.behavior.flags import plan_from_flags
 
 SCREENS = {"model": "rescorla_wagner", "columns": {"choice": "key", "outcome": "points"}}
 

@@ -3,10 +3,10 @@ import json
 import pytest
 from running import latentbold
 
+from latentbold.authoring.preregister import lock
 from latentbold.core.errors import InputError
 from latentbold.plan import load_plan
 from latentbold.plan.lock import compare, freeze
-from latentbold.stages.preregister import lock
 
 PLAN = """
 [columns]

@@ -11,12 +11,12 @@ import pandas as pd
 import pytest
 from running import edit, latentbold, read_tsv, visible
 
+from latentbold.authoring.starting_plan import from_dataset, from_template
+from latentbold.authoring.stats_model import translate
 from latentbold.bids_templates.catalog import Template
 from latentbold.core.errors import InputError
 from latentbold.dataset.survey import Survey
 from latentbold.plan import make_plan
-from latentbold.plan.stats_model import translate
-from latentbold.stages.starting_plan import from_dataset, from_template
 from latentbold.tables.expressions import evaluate
 
 HOSTILE = ["<script>alert(1)</script>", "../x", "=1+1", "$(x) $y$"]

@@ -6,10 +6,11 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from latentbold.authoring import stats_model
 from latentbold.core.errors import InputError, blame
 from latentbold.core.files import read_json
 from latentbold.dataset.survey import Survey, levels
-from latentbold.plan import Plan, make_plan, stats_model
+from latentbold.plan import Plan, make_plan
 from latentbold.plan.load import override
 from latentbold.plan.write import to_toml
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from latentbold.authoring.findings import Finding, findings
 from latentbold.core.errors import InputError, listing
 from latentbold.core.files import label, new_folder, require, with_neighbours, write_atomic
 from latentbold.dataset.description import finished_plan
@@ -12,7 +13,6 @@ from latentbold.plan import Plan, make_plan
 from latentbold.plan.base import words
 from latentbold.plan.first_level import FirstLevel
 from latentbold.plan.write import to_toml
-from latentbold.stages.findings import Finding, findings
 from latentbold.stages.group import maps
 from latentbold.stages.group.study import COVARIATES, SAMPLE, TESTS, Study
 from latentbold.tables.files import table_bytes

@@ -5,10 +5,7 @@ from fractions import Fraction
 from itertools import product as combinations
 from typing import Any
 
-from latentbold.core.errors import InputError
-from latentbold.core.files import participant_id
-from latentbold.plan.data import SHORT_ENTITIES
-from latentbold.plan.transformations import (
+from latentbold.authoring.transformations import (
     Levels,
     Variable,
     Variables,
@@ -16,6 +13,9 @@ from latentbold.plan.transformations import (
     product,
     unsupported,
 )
+from latentbold.core.errors import InputError
+from latentbold.core.files import participant_id
+from latentbold.plan.data import SHORT_ENTITIES
 from latentbold.tables.syntax import quote
 
 GLM = "main"

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.ndimage import gaussian_filter1d
 
-from latentbold.bids_templates.brain import Brain
 from latentbold.regressors import Event, frame_times, task_regressors
+from latentbold.simulation.brain import Brain
 from latentbold.tables.selection import select_rows
 
 MOTION = ["trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z"]

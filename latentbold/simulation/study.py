@@ -13,14 +13,14 @@ import tomlkit
 
 from latentbold import __version__
 from latentbold.behavior.estimation.groups import LEAST_FOR_A_PRIOR
-from latentbold.bids_templates import bold
-from latentbold.bids_templates.brain import Brain
 from latentbold.bids_templates.catalog import PLAN, Template
 from latentbold.core.errors import InputError
 from latentbold.core.files import label, new_folder, write_atomic
 from latentbold.dataset import TrialsTable
 from latentbold.geometry.images import image_bytes
 from latentbold.plan import make_plan
+from latentbold.simulation import bold
+from latentbold.simulation.brain import Brain
 from latentbold.tables.files import table_bytes
 
 log = logging.getLogger("latentbold")
@@ -33,7 +33,7 @@ FULL_SIZE_MM = 2.5
 
 
 @dataclass(frozen=True)
-class Study:
+class Simulation:
     """What to simulate. Without `participants` or `runs`, the template or `choices` decides."""
 
     template: str
@@ -45,7 +45,7 @@ class Study:
     choices: Path | None = None
 
 
-def simulate(study: Study, out: Path, threads: int) -> None:
+def simulate(study: Simulation, out: Path, threads: int) -> None:
     """Write the dataset into a new folder. The same study, written there already, is left as is."""
     template = Template(study.template)
     settings = asdict(study) | {"choices": study.choices and study.choices.name}
@@ -56,7 +56,7 @@ def simulate(study: Study, out: Path, threads: int) -> None:
         return
     with new_folder(out) as folder:
         events = _events(template, study)
-        writer = _Writer(template, study, folder)
+        writer = _DatasetWriter(template, study, folder)
         writer.shared_files(described, list(events))
         sizes = writer.effect_sizes(list(events))
         with ThreadPoolExecutor(threads) as pool:
@@ -65,7 +65,7 @@ def simulate(study: Study, out: Path, threads: int) -> None:
                 log.info("[%d/%d] Simulated %s", count, len(events), name)
 
 
-def _events(template: Template, study: Study) -> dict[str, pd.DataFrame]:
+def _events(template: Template, study: Simulation) -> dict[str, pd.DataFrame]:
     task, defaults = template.task, template.simulation
     if study.choices is None:
         runs = study.runs or defaults["runs"]
@@ -95,7 +95,7 @@ def _plan(template: Template, participants: int) -> str:
     return tomlkit.dumps(document)
 
 
-def _rng(study: Study, *keys: int) -> np.random.Generator:
+def _rng(study: Simulation, *keys: int) -> np.random.Generator:
     return np.random.default_rng([study.seed, *keys])
 
 
@@ -105,8 +105,8 @@ def _description(name: str, kind: str, settings: dict[str, Any] | None = None) -
     return json.dumps(content, indent=2) + "\n"
 
 
-class _Writer:
-    def __init__(self, template: Template, study: Study, folder: Path) -> None:
+class _DatasetWriter:
+    def __init__(self, template: Template, study: Simulation, folder: Path) -> None:
         self.template, self.study, self.folder = template, study, folder
         self.settings = template.simulation
         self.task = f"task-{self.settings['task']}"

@@ -1,0 +1,1 @@
+"""Drafts for people: starting plans, translated Stats Models, preregistrations and replications."""

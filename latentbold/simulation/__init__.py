@@ -1,0 +1,1 @@
+"""Simulated studies: agents, BOLD, and the planted truth."""
