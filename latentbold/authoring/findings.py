@@ -9,7 +9,7 @@ import pandas as pd
 
 from latentbold import roi
 from latentbold.core.files import label
-from latentbold.geometry.images import read_volume
+from latentbold.geometry.maps import read_volume
 from latentbold.plan import Plan
 from latentbold.plan.group import GroupTest, Hypothesis
 from latentbold.stages.group import maps

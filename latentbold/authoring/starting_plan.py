@@ -15,7 +15,7 @@ from latentbold.core.files import label
 from latentbold.dataset import Run
 from latentbold.dataset.names import natural
 from latentbold.dataset.survey import Survey
-from latentbold.geometry.images import open_image
+from latentbold.geometry.maps import read_geometry
 from latentbold.plan.write import comment, name, pair
 from latentbold.tables.columns import as_text, find_column
 from latentbold.tables.syntax import quote
@@ -109,16 +109,16 @@ def _has_motion(runs: list[Run]) -> bool:
     return all(run.confounds and set(run.read_confounds()) >= MOTION for run in runs)
 
 
-def _is_thin(run: Run) -> bool:
+def _holds_regions(run: Run) -> bool:
     try:
-        return min(open_image(run.bold).shape[:3]) < 4
+        return not read_geometry(run.bold).is_anatomical
     except InputError:  # a plan can be drafted before the images are fetched
         return False
 
 
 def _first_level(runs: list[Run]) -> Iterator[str]:
-    if runs and _is_thin(runs[0]):
-        yield "smoothing_fwhm = 0   # these images are too thin to be volumes of a brain"
+    if runs and _holds_regions(runs[0]):
+        yield "smoothing_fwhm = 0   # these images are lists of regions"
     else:
         yield "smoothing_fwhm = 6   # mm"
     if runs and _has_motion(runs):

@@ -1,14 +1,13 @@
-"""Open NIfTI images with our errors, and turn arrays back into images."""
+"""Open and save NIfTI files, with our errors."""
 
 import math
 import zlib
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import nibabel as nib
 import numpy as np
-from isal import igzip, isal_zlib
+from isal import isal_zlib
 from nibabel.filebasedimages import ImageFileError
 from nibabel.spatialimages import HeaderDataError
 from zlib_ng import zlib_ng
@@ -20,34 +19,6 @@ from latentbold.core.files import require
 CUT_SHORT: tuple[Any, ...] = (OSError, EOFError, zlib.error, isal_zlib.error)
 UNREADABLE = (*CUT_SHORT, ImageFileError, HeaderDataError, ValueError)
 GZIP_BEST_RATIO = 1032
-
-
-@dataclass(frozen=True, eq=False)
-class Grid:
-    """The voxels of a volume and where they lie, in mm."""
-
-    shape: tuple[int, ...]
-    affine: np.ndarray
-
-    @classmethod
-    def of(cls, image: nib.Nifti1Image) -> "Grid":
-        """Return an image's grid."""
-        return cls((*image.shape, 1, 1)[:3], image.affine)
-
-    @property
-    def voxel_mm(self) -> np.ndarray:
-        """The voxel's size along each axis."""
-        return nib.affines.voxel_sizes(self.affine)
-
-    def matches(self, other: "Grid") -> bool:
-        """Tell whether both grids put the same voxels in the same places."""
-        return self.shape == other.shape and np.allclose(self.affine, other.affine, atol=1e-3)
-
-    def __str__(self) -> str:
-        sizes = " x ".join(f"{size:.3g}" for size in self.voxel_mm)
-        corner = ", ".join(f"{value:.4g}" for value in self.affine[:3, 3])
-        axes = "".join(axis or "?" for axis in nib.aff2axcodes(self.affine))
-        return f"{' x '.join(map(str, self.shape))} voxels of {sizes} mm ({axes}) from ({corner})"
 
 
 class DamagedImage(InputError):
@@ -84,33 +55,6 @@ def open_image(path: Path) -> nib.Nifti1Image:
     if not np.isfinite(image.affine).all() or not np.linalg.det(image.affine):
         raise damaged(path, "its header gives the voxels no position")
     return image  # type: ignore[return-value]
-
-
-def read_volume(path: Path) -> tuple[np.ndarray, Grid]:
-    """Read a three-dimensional image as float32."""
-    image = open_image(path)
-    if math.prod(image.shape[3:]) > 1:
-        raise InputError(f"{path} holds {image.shape[3]} volumes where one is needed.")
-    grid = Grid.of(image)
-    try:
-        if path.name.endswith(".nii.gz"):  # reading to the end checks the gzip checksum
-            with igzip.open(path) as stream:
-                image = type(image).from_bytes(stream.read(8 * math.prod(grid.shape) + 2**24))
-        return image.get_fdata(dtype=np.float32).reshape(grid.shape), grid
-    except UNREADABLE as error:
-        raise damaged(path, error) from None
-
-
-def to_image(
-    values: np.ndarray, mask: np.ndarray, affine: np.ndarray, outside: float = 0
-) -> nib.Nifti1Image:
-    """Put values, in the order of ``volume[mask]``, back into a volume."""
-    dtype = {"b": np.uint8, "i": np.int32, "u": np.int32}.get(values.dtype.kind, np.float32)
-    volume = np.full(mask.shape, outside, dtype=dtype, order="F")
-    volume[mask] = values
-    image = nib.Nifti1Image(volume, affine)
-    image.header.set_xyzt_units("mm")
-    return image
 
 
 def image_bytes(image: nib.Nifti1Image) -> bytes:

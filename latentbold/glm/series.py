@@ -11,8 +11,8 @@ from numpy.typing import NDArray
 from scipy.fft import dct
 
 from latentbold.core.errors import InputError
-from latentbold.geometry.streaming import stream_voxels
-from latentbold.glm.smoothing import Blur, Singles
+from latentbold.geometry.blur import Singles
+from latentbold.geometry.volumes import geometry_of
 
 Flags = NDArray[np.bool_]
 Mapper = Callable[..., Any]
@@ -59,15 +59,14 @@ class Recording:
 
     def __init__(self, image: Any, mask: Flags) -> None:
         self.name = image.get_filename() or "The image"
-        self.mask = mask
-        self.voxel_mm = np.linalg.norm(image.affine[:3, :3], axis=0)
+        self.geometry = geometry_of(image)
         index = np.flatnonzero(mask.ravel(order="F"))
         self.n_voxels = len(index)
         self.width = min(_BLOCK, self.n_voxels)
-        index = self._blocked(index)
+        self.index = index = self._blocked(index)
         self.blocks = np.empty((len(index), image.shape[3], self.width), np.float32)
         with np.errstate(all="ignore"):
-            for volume, values in enumerate(stream_voxels(image, index)):
+            for volume, values in enumerate(self.geometry.stream(image, index)):
                 self.blocks[:, volume] = values
             summary = np.stack([_describe(block) for block in self.blocks], axis=1)
         self._mean, self._sd = summary.reshape(2, -1)[:, : self.n_voxels]
@@ -110,18 +109,14 @@ class Recording:
 
     def _smooth(self, blocks: Singles, fwhm: float, usable: Flags, mapper: Mapper) -> None:
         """Replace each voxel by a Gaussian-weighted mean of the usable voxels around it."""
-        places = np.argwhere(self.mask.T)
-        places -= places.min(axis=0)
-        shape = tuple(places.max(axis=0) + 1)
-        index = self._blocked(np.asarray(np.ravel_multi_index(tuple(places.T), shape)))
-        sigmas = fwhm / np.sqrt(8 * np.log(2)) / self.voxel_mm[::-1]
+        new_smoother = self.geometry.smoother(self.index, fwhm)
         inside = self._blocked(usable).astype(np.float32)
-        weight = inside / np.maximum(Blur(shape, sigmas)(inside, index), 1)
+        weight = inside / np.maximum(new_smoother()(inside), 1)
 
         def some_volumes(start: int) -> None:
-            blur = Blur(shape, sigmas)
+            blur = new_smoother()
             for volume in range(start, min(start + _VOLUMES_A_TASK, blocks.shape[1])):
-                np.multiply(blur(blocks[:, volume], index), weight, out=blocks[:, volume])
+                np.multiply(blur(blocks[:, volume]), weight, out=blocks[:, volume])
 
         list(mapper(some_volumes, range(0, blocks.shape[1], _VOLUMES_A_TASK)))
 

@@ -2,75 +2,86 @@
 
 import numpy as np
 import pandas as pd
-from scipy import ndimage
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
-from latentbold.geometry.maps import is_region_list
+from latentbold.geometry.base import Geometry
+from latentbold.group import kernels
 
 _SEPARATION_MM = 8
 _PEAKS = 3
 
 
-def neighbourhood(shape: tuple[int, ...]) -> np.ndarray:
-    """Voxels that share a face or an edge; none, in an image that is only a list of regions."""
-    if is_region_list(shape):
-        return np.pad(np.ones((1, 1, 1), bool), 1)
-    return np.asarray(ndimage.generate_binary_structure(3, 2))
+class Neighbourhood:
+    """Which elements of a mask touch, and the measures of a flat map that depend on that."""
 
+    def __init__(self, geometry: Geometry, mask: np.ndarray) -> None:
+        self._neighbours = geometry.neighbours(mask)
+        self._coordinates = geometry.coordinates(mask)
 
-def bounding_box(mask: np.ndarray) -> tuple[slice, ...]:
-    """The smallest box that holds a mask."""
-    return tuple(ndimage.find_objects(mask.astype(np.int8))[0])
+    def label(self, statistic: np.ndarray, passing: np.ndarray, min_voxels: int = 1) -> np.ndarray:
+        """Number the clusters of `passing` elements from 1, highest peak first.
 
+        Elements of opposite sign never join.
+        """
+        members = np.flatnonzero(passing)
+        members = members[np.argsort(-np.abs(statistic[members]), kind="stable")]
+        side = np.append(np.where(statistic < 0, -1, 1) * passing, 0)
+        rank = np.zeros(len(statistic), int)
+        rank[members] = np.arange(len(members))
+        beside = self._neighbours[members]
+        rows, columns = np.nonzero(side[beside] == side[members, None])
+        links = np.ones(len(rows), bool), (rows, rank[beside[rows, columns]])
+        graph = sparse.csr_array(links, shape=(len(members), len(members)))
+        found = connected_components(graph, directed=False)[1]
+        large = np.bincount(found)[found] >= min_voxels
+        labels = np.zeros(len(statistic), np.int32)
+        labels[members[large]] = pd.factorize(found[large])[0] + 1
+        return labels
 
-def volume(values: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """In-mask values as a 3D array that is zero elsewhere."""
-    result = np.zeros(mask.shape, values.dtype)
-    result[mask] = values
-    return result
+    def peaks(self, height: np.ndarray, labels: np.ndarray) -> pd.DataFrame:
+        """Find each cluster's highest peaks, up to three and more than 8 mm apart.
 
+        Returns `cluster x y z voxel`, highest first within a cluster; `voxel` indexes `height`.
+        """
+        voxels = np.flatnonzero(labels)
+        beside = self._neighbours[voxels]
+        higher = np.append(height, 0)[beside] > height[voxels, None]
+        same_cluster = np.append(labels, 0)[beside] == labels[voxels, None]
+        voxels = voxels[~(higher & same_cluster).any(axis=1)]
+        places = self._coordinates[voxels]
+        kept: dict[int, list[int]] = {}
+        for peak in np.lexsort((-height[voxels], labels[voxels])):
+            others = kept.setdefault(labels[voxels[peak]], [])
+            if len(others) < _PEAKS and all(
+                np.linalg.norm(places[peak] - places[other]) > _SEPARATION_MM for other in others
+            ):
+                others.append(peak)
+        rows = np.array([peak for peaks in kept.values() for peak in peaks], int)
+        table = pd.DataFrame(places[rows].round(2) + 0.0, columns=["x", "y", "z"])
+        table.insert(0, "cluster", labels[voxels[rows]])
+        return table.assign(voxel=voxels[rows])
 
-def label_clusters(
-    statistic: np.ndarray, passing: np.ndarray, mask: np.ndarray, min_voxels: int = 1
-) -> np.ndarray:
-    """Number the clusters of `passing` voxels from 1, highest peak first. Signs are kept apart."""
-    labels = np.zeros(len(statistic), np.int32)
-    for side in (passing & (statistic >= 0), passing & (statistic < 0)):
-        found = ndimage.label(volume(side, mask), neighbourhood(mask.shape))[0][mask]
-        labels[side] = found[side] + labels.max(initial=0)
-    sizes = np.bincount(labels)
-    passing = passing & (sizes[labels] >= min_voxels)
-    by_height = labels[passing][np.argsort(-np.abs(statistic[passing]), kind="stable")]
-    ranked, numbers = pd.unique(by_height), np.zeros(len(sizes), np.int32)
-    numbers[ranked] = np.arange(1, len(ranked) + 1)
-    return np.asarray(numbers[labels])
+    def largest_cluster(
+        self, maps: np.ndarray, threshold: float, two_tailed: bool, by_mass: bool = False
+    ) -> np.ndarray:
+        """The largest extent, or mass above `threshold`, in each row of float32 `maps`."""
+        largest, waiting = np.empty(len(maps)), np.zeros(maps.shape[1] + 1, np.float32)
+        kernels.largest_cluster(
+            maps, threshold, two_tailed, by_mass, self._neighbours, waiting, largest
+        )
+        return largest
 
-
-def find_peaks(
-    height: np.ndarray, labels: np.ndarray, mask: np.ndarray, affine: np.ndarray
-) -> pd.DataFrame:
-    """Each cluster's highest peaks, up to three and more than 8 mm apart.
-
-    Returns `cluster x y z voxel`, highest first within a cluster; `voxel` indexes `height`.
-    """
-    voxels = np.flatnonzero(labels)
-    indices = np.argwhere(mask)[voxels]
-    heights, clusters = (np.pad(volume(values, mask), 1) for values in (height, labels))
-    is_peak = np.ones(len(voxels), bool)
-    for step in np.argwhere(neighbourhood(mask.shape)):
-        beside = tuple((indices + step).T)
-        is_peak &= (heights[beside] <= height[voxels]) | (clusters[beside] != labels[voxels])
-    voxels, places = voxels[is_peak], indices[is_peak] @ affine[:3, :3].T + affine[:3, 3]
-    kept: dict[int, list[int]] = {}
-    for peak in np.lexsort((-height[voxels], labels[voxels])):
-        others = kept.setdefault(labels[voxels[peak]], [])
-        if len(others) < _PEAKS and all(
-            np.linalg.norm(places[peak] - places[other]) > _SEPARATION_MM for other in others
-        ):
-            others.append(peak)
-    rows = np.array([peak for peaks in kept.values() for peak in peaks], int)
-    table = pd.DataFrame(places[rows].round(2) + 0.0, columns=["x", "y", "z"])
-    table.insert(0, "cluster", labels[voxels[rows]])
-    return table.assign(voxel=voxels[rows])
+    def enhance(self, heights: np.ndarray, two_tailed: bool) -> np.ndarray:
+        """Threshold-free cluster enhancement of one map; each sign is enhanced by itself."""
+        heights = heights.astype(np.float32, copy=False)
+        scores = np.zeros(len(heights))
+        for tail in (heights, -heights) if two_tailed else (heights,):
+            voxels = _highest_first(tail)
+            beside = self._neighbours.take(voxels, axis=0)  # so the loop reads its rows in order
+            labels = np.zeros(len(heights) + 1, np.int32)
+            scores[voxels] = kernels.enhance(tail.take(voxels), voxels, beside, labels)
+        return scores
 
 
 def cluster_table(peaks: pd.DataFrame, labels: np.ndarray, statistic: np.ndarray) -> pd.DataFrame:
@@ -85,3 +96,14 @@ def cluster_table(peaks: pd.DataFrame, labels: np.ndarray, statistic: np.ndarray
         n_voxels=np.bincount(labels)[table["cluster"]],
         subpeaks=["; ".join(text[c]) if c in text else None for c in table["cluster"]],
     )
+
+
+def _highest_first(heights: np.ndarray) -> np.ndarray:
+    """Order the positions of the positive float32 heights, twice as fast as `argsort`.
+
+    Positive floats sort as their bits do, so a height and its position make one integer to sort.
+    """
+    positions = np.flatnonzero(heights > 0)
+    keys = heights.take(positions).view(np.int32).astype(np.int64) << 32 | positions
+    keys.sort()
+    return keys[::-1].astype(np.int32)  # the lower half is the position

@@ -35,8 +35,9 @@ def conjunction(
     largest = np.max([Distribution(d).tail(t) for d, t in zip(dofs, heights, strict=True)], axis=0)
     chance = largest ** len(dofs) if null == "global" else largest
     weakest = heights.min(axis=0)
-    labels = clusters.label_clusters(weakest, chance < p, mask, min_voxels)
-    peaks = clusters.find_peaks(weakest, labels, mask, t_maps.affine)
+    neighbourhood = clusters.Neighbourhood(t_maps.geometry, mask)
+    labels = neighbourhood.label(weakest, chance < p, min_voxels)
+    peaks = neighbourhood.peaks(weakest, labels)
     table = clusters.cluster_table(peaks, labels, sign * weakest)
     table = table.assign(
         p_corrected=np.nan, peak_p_uncorrected=chance[table["voxel"]], significant=True
@@ -45,7 +46,7 @@ def conjunction(
     values = {"t": sign * weakest, "p": chance, "clusters": labels}
     values["thresholded"] = values["t"] * (labels > 0)
     table, peaks = table.drop(columns="voxel"), peaks.drop(columns="voxel")
-    return GroupResult(mask, t_maps.affine, values, table, peaks, {"n_searched": len(labels)})
+    return GroupResult(mask, t_maps.geometry, values, table, peaks, {"n_searched": len(labels)})
 
 
 def residual_correlation(

@@ -1,4 +1,4 @@
-"""Corrections for multiple comparisons. Each takes a Search and returns an Outcome."""
+"""Corrections for multiple comparisons. Each takes a Search and returns an Corrected."""
 
 from collections.abc import Callable
 from functools import partial
@@ -7,32 +7,33 @@ from typing import Any
 import numpy as np
 
 from latentbold.group import simulation, smoothness
-from latentbold.group.lattice import Lattice
 from latentbold.group.permutation import null_distribution
 from latentbold.group.random_fields import RandomField, resel_counts, sphere_resels
-from latentbold.group.search import Outcome, Search
+from latentbold.group.search import Corrected, Search
 from latentbold.group.variances import is_understated
 from latentbold.stats.permutation import Rearrangements, p_values
 
 
-def cluster_permutation(search: Search, by_mass: bool = False) -> Outcome:
+def cluster_permutation(search: Search, by_mass: bool = False) -> Corrected:
     """Cluster extent, or mass above the threshold, against its permutation maximum."""
-    threshold, lattice = float(_root(search, search.threshold)), Lattice(search.region)
+    threshold = float(_root(search, search.threshold))
     excess = (_root(search, search.height) - threshold).clip(0) if by_mass else search.clusters > 0
     p, details = _permute(
         search,
         np.bincount(search.clusters, excess),
-        lambda maps: lattice.largest_cluster(maps, threshold, search.two_tailed, by_mass),
+        lambda maps: search.neighbourhood.largest_cluster(
+            maps, threshold, search.two_tailed, by_mass
+        ),
     )
     return search.by_cluster(p, **details)
 
 
-def cluster_mass(search: Search) -> Outcome:
+def cluster_mass(search: Search) -> Corrected:
     """Cluster mass against its permutation maximum."""
     return cluster_permutation(search, by_mass=True)
 
 
-def peak_permutation(search: Search) -> Outcome:
+def peak_permutation(search: Search) -> Corrected:
     """Each voxel's height against the permutation maximum."""
 
     def highest(maps: np.ndarray) -> np.ndarray:
@@ -43,9 +44,9 @@ def peak_permutation(search: Search) -> Outcome:
     return search.by_voxel(p, **details)
 
 
-def tfce(search: Search) -> Outcome:
+def tfce(search: Search) -> Corrected:
     """Threshold-free cluster enhancement against its permutation maximum."""
-    enhance = partial(Lattice(search.region).enhance, two_tailed=search.two_tailed)
+    enhance = partial(search.neighbourhood.enhance, two_tailed=search.two_tailed)
     p, details = _permute(
         search,
         enhance(_root(search, search.sign * search.fit.statistic)),
@@ -54,14 +55,14 @@ def tfce(search: Search) -> Outcome:
     return search.by_voxel(p, **details)
 
 
-def cluster_rft(search: Search) -> Outcome:
+def cluster_rft(search: Search) -> Corrected:
     """Cluster extent by random field theory."""
     field, fwhm, details = _random_field(search)
     sizes = np.bincount(search.clusters) / fwhm.prod()
     return search.by_cluster(field.cluster_p(search.threshold, sizes), **details)
 
 
-def peak_rft(search: Search) -> Outcome:
+def peak_rft(search: Search) -> Corrected:
     """Peak height by random field theory, or Bonferroni's bound where that is lower."""
     field, _, details = _random_field(search)
     # The Euler characteristic counts peaks only when they are high. Lower down it falls again,
@@ -72,7 +73,7 @@ def peak_rft(search: Search) -> Outcome:
     return search.by_voxel(np.where(search.height > 1, p.clip(max=1), 1), **details)
 
 
-def cluster_simulation(search: Search) -> Outcome:
+def cluster_simulation(search: Search) -> Corrected:
     """Cluster extent against simulated noise as smooth as the residuals."""
     settings, residuals = search.settings, smoothness.standardize(search.residuals)
     noise: smoothness.MixedAcf | np.ndarray
@@ -96,14 +97,14 @@ def cluster_simulation(search: Search) -> Outcome:
     return search.by_cluster(p, smoothness=described, permutations=len(largest))
 
 
-def fdr(search: Search) -> Outcome:
+def fdr(search: Search) -> Corrected:
     """Benjamini and Hochberg's false discovery rate over voxels."""
     return search.by_voxel(false_discovery_rate(search.uncorrected(search.height)))
 
 
-def none(search: Search) -> Outcome:
+def none(search: Search) -> Corrected:
     """The cluster-forming threshold alone."""
-    return Outcome(None, search.clusters > 0, {"threshold": search.threshold})
+    return Corrected(None, search.clusters > 0, {"threshold": search.threshold})
 
 
 def false_discovery_rate(p: np.ndarray) -> np.ndarray:

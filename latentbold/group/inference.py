@@ -9,10 +9,10 @@ import pandas as pd
 
 from latentbold.core.corrections import CORRECTIONS
 from latentbold.core.errors import InputError, unknown
-from latentbold.geometry.images import to_image
+from latentbold.geometry.base import Geometry, unmask
 from latentbold.group import clusters, corrections, variances
 from latentbold.group.maps import Maps
-from latentbold.group.search import Outcome, Search, Settings
+from latentbold.group.search import Corrected, Search, Settings
 from latentbold.stats import linear_model
 from latentbold.stats.group_design import GroupDesign, one_sample
 
@@ -36,15 +36,20 @@ class GroupResult:
     """
 
     mask: np.ndarray
-    affine: np.ndarray
+    geometry: Geometry
     values: dict[str, np.ndarray]
     clusters: pd.DataFrame
     peaks: pd.DataFrame
     details: dict[str, Any]
 
+    @property
+    def affine(self) -> np.ndarray:
+        """The affine of the maps."""
+        return self.geometry.affine
+
     def image(self, name: str) -> nib.Nifti1Image:
         """One of `values` as an image: 0 outside the mask, or 1 for p values."""
-        return to_image(self.values[name], self.mask, self.affine, float(name in ("p", "pcorr")))
+        return self.geometry.image(self.values[name], self.mask, float(name in ("p", "pcorr")))
 
 
 def infer(
@@ -84,9 +89,10 @@ def infer(
         if weights is not None and maps.variances is not None:
             weights = weights[:, searched]
         local = linear_model.fit(maps.values[:, searched], design, weights)
-    voxel_mm = np.linalg.norm(maps.affine[:3, :3], axis=0)
-    search = Search(local, region, fit.residuals, maps.mask, voxel_mm, radius, settings, threads)
-    outcome = Outcome(np.ones(0), np.zeros(0, bool))
+    search = Search(
+        local, region, fit.residuals, maps.mask, maps.geometry, radius, settings, threads
+    )
+    outcome = Corrected(np.ones(0), np.zeros(0, bool))
     if searched.any():
         outcome = getattr(corrections, settings.correction)(search)
     details = {
@@ -122,12 +128,12 @@ def _result(
     maps: Maps,
     fit: linear_model.LinearFit,
     search: Search,
-    outcome: Outcome,
+    outcome: Corrected,
     details: dict[str, Any],
 ) -> GroupResult:
     settings, statistic = search.settings, search.fit.statistic
-    labels = clusters.label_clusters(statistic, outcome.passing, search.region, settings.min_voxels)
-    peaks = clusters.find_peaks(search.height, labels, search.region, maps.affine)
+    labels = search.neighbourhood.label(statistic, outcome.passing, settings.min_voxels)
+    peaks = search.neighbourhood.peaks(search.height, labels)
     for_voxel = {
         "p_corrected": np.full(len(labels), np.nan) if outcome.p is None else outcome.p,
         "peak_p_uncorrected": search.uncorrected(search.height),
@@ -142,9 +148,9 @@ def _result(
     height = np.abs(fit.statistic) if search.two_tailed else search.sign * fit.statistic
     values = {"F": fit.statistic} if fit.design.is_f else {"effect": fit.effect, "t": fit.statistic}
     values |= {"z": search.distribution.z(fit.statistic), "p": search.uncorrected(height)}
-    values["clusters"] = clusters.volume(surviving, searched)
+    values["clusters"] = unmask(surviving, searched)
     values["thresholded"] = fit.statistic * (values["clusters"] > 0)
     if outcome.p is not None:
-        values["pcorr"] = np.where(searched, clusters.volume(outcome.p, searched), 1)
-    tables = (frame.drop(columns="voxel") for frame in (table, peaks))
-    return GroupResult(maps.mask, maps.affine, values, next(tables), next(tables), details)
+        values["pcorr"] = np.where(searched, unmask(outcome.p, searched), 1)
+    table, peaks = table.drop(columns="voxel"), peaks.drop(columns="voxel")
+    return GroupResult(maps.mask, maps.geometry, values, table, peaks, details)

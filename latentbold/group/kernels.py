@@ -1,7 +1,7 @@
 """Compiled inner loops of the permutation and simulation tests.
 
-Maps are rows of in-mask voxels. `position` places each voxel in a flat, padded grid, in which its
-neighbours lie at fixed `offsets`.
+Maps are flat arrays, and `neighbours` are rows of `Geometry.neighbours`. Scratch arrays have one
+element more than a map, which stands for a neighbour that is not there and always holds zero.
 """
 
 import numpy as np
@@ -36,13 +36,12 @@ def largest_cluster(
     threshold: float,
     two_tailed: bool,
     by_mass: bool,
-    position: np.ndarray,
-    offsets: np.ndarray,
-    grid: np.ndarray,
+    neighbours: np.ndarray,
+    waiting: np.ndarray,
     largest: np.ndarray,
 ) -> None:
-    """Write each map's largest extent or mass into `largest`. `grid` is zero before and after."""
-    seeds, queue = np.empty(len(position), np.int32), np.empty(len(position), np.int32)
+    """Write each map's largest extent or mass into `largest`. `waiting` starts as zeros."""
+    seeds, queue = np.empty(len(waiting), np.int32), np.empty(len(waiting), np.int32)
     upper = np.float32(threshold)
     for row in range(len(maps)):
         values, found, best = maps[row], 0, 0.0
@@ -53,21 +52,20 @@ def largest_cluster(
                 passing |= np.int32(abs(stretch[v]) > upper)
             for v in range(len(stretch) if passing else 0):
                 if stretch[v] > upper or (two_tailed and stretch[v] < -upper):
-                    seeds[found] = position[start + v]
-                    grid[seeds[found]] = stretch[v]
+                    seeds[found] = start + v
+                    waiting[seeds[found]] = stretch[v]
                     found += 1
         for seed in range(found):
-            value = grid[seeds[seed]]
+            value = waiting[seeds[seed]]
             if value == 0:
                 continue
-            queue[0], grid[seeds[seed]] = seeds[seed], 0
+            queue[0], waiting[seeds[seed]] = seeds[seed], 0
             done, size, total = 0, 1, np.float64(abs(value))
             while done < size:
-                for offset in offsets:
-                    neighbour = queue[done] + offset
-                    if grid[neighbour] * value > 0:
-                        total += abs(grid[neighbour])
-                        queue[size], grid[neighbour] = neighbour, 0
+                for neighbour in neighbours[queue[done]]:
+                    if waiting[neighbour] * value > 0:
+                        total += abs(waiting[neighbour])
+                        queue[size], waiting[neighbour] = neighbour, 0
                         size += 1
                 done += 1
             best = max(best, total - size * threshold if by_mass else float(size))
@@ -76,23 +74,23 @@ def largest_cluster(
 
 @njit(cache=True, nogil=True, error_model="numpy")
 def enhance(
-    height: np.ndarray, position: np.ndarray, offsets: np.ndarray, grid: np.ndarray
+    height: np.ndarray, voxels: np.ndarray, neighbours: np.ndarray, labels: np.ndarray
 ) -> np.ndarray:
     """Exact TFCE (extent^0.5, height^2) of voxels given in falling order of positive height.
 
     As the threshold falls each voxel joins its neighbours' clusters, and becomes the parent of the
     last voxel to have joined each. A cluster's extent is constant from a voxel down to its parent,
-    so the integral is a sum along parents. `grid` is zero before and after.
+    so the integral is a sum along parents. `labels` starts as zeros.
     """
     count = len(height)
     merged, last = np.empty(count + 1, np.int32), np.empty(count + 1, np.int32)
     parent, extent = np.empty(count, np.int32), np.empty(count, np.int32)
-    near = np.empty(len(offsets) + 1, np.int32)
+    near = np.empty(neighbours.shape[1] + 1, np.int32)
     clusters = 0
     for i in range(count):
         found, previous = 0, 0
-        for offset in offsets:  # without branches, which would be unpredictable here
-            label = grid[np.uint32(position[i] + offset)]
+        for k in range(neighbours.shape[1]):  # without branches, which would be unpredictable here
+            label = labels[np.uint32(neighbours[i, k])]
             near[np.uint32(found)] = label
             new = (label != 0) & (label != previous)
             found += new
@@ -113,11 +111,10 @@ def enhance(
         if own == 0:
             clusters += 1
             own = merged[clusters] = clusters
-        grid[position[i]], last[own], extent[i], parent[i] = own, i, size, -1
+        labels[voxels[i]], last[own], extent[i], parent[i] = own, i, size, -1
     score = np.empty(count)
     for i in range(count - 1, -1, -1):
         above, top = parent[i], np.float64(height[i])
         bottom, rest = (np.float64(height[above]), score[above]) if above >= 0 else (0.0, 0.0)
         score[i] = rest + np.sqrt(extent[i]) * (top * top * top - bottom * bottom * bottom) / 3
-        grid[position[i]] = 0
     return score

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from latentbold.core.errors import InputError
-from latentbold.geometry.images import Grid
-from latentbold.geometry.maps import ImageLike, load_map, name_of, require_same_grid
-from latentbold.group.clusters import volume
+from latentbold.geometry.base import Geometry, require_one_geometry, unmask
+from latentbold.geometry.maps import ImageLike, load_map, name_of
+from latentbold.geometry.volumes import geometry_for
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,8 @@ class Maps:
         Effects, and optionally their first-level variances.
     coverage : ndarray or None
         How many voxels each map had, before those that others lack were left out.
+    geometry : Geometry
+        Where the voxels lie. By default, where the mask's shape and `affine` put them.
     """
 
     values: np.ndarray
@@ -29,11 +31,16 @@ class Maps:
     affine: np.ndarray
     variances: np.ndarray | None = None
     coverage: np.ndarray | None = None
+    geometry: Geometry = None  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        if self.geometry is None:
+            object.__setattr__(self, "geometry", geometry_for(self.mask.shape, self.affine))
 
     def within(self, keep: np.ndarray) -> "Maps":
         """The maps at a boolean selection of their voxels."""
         variances = None if self.variances is None else self.variances[:, keep]
-        mask = volume(keep, self.mask)
+        mask = unmask(keep, self.mask)
         return replace(self, values=self.values[:, keep], mask=mask, variances=variances)
 
 
@@ -54,7 +61,7 @@ def load_maps(
     with ThreadPoolExecutor(threads) as pool:
         values, covered, grids = zip(*pool.map(lambda s: _compact(*s), sources), strict=True)
     names = [name_of(image) for image, _ in sources]
-    grid = require_same_grid({f"{names[i]} (map {i + 1})": each for i, each in enumerate(grids)})
+    grid = require_one_geometry({f"{names[i]} (map {i + 1})": each for i, each in enumerate(grids)})
     mask, counts = np.ones(grid.shape, bool), np.array([len(row) for row in values])
     for index in np.argsort(-counts, kind="stable"):
         mask &= covered[index]
@@ -69,10 +76,10 @@ def load_maps(
         if (row < 0).any():
             raise InputError(f"{name} has negative values, so it is not a variance map.")
     within = stack[count:] if variances else None
-    return Maps(stack[:count], mask, grid.affine, within, counts[:count])
+    return Maps(stack[:count], mask, grid.affine, within, counts[:count], grid)
 
 
-def _compact(image: ImageLike, mask: ImageLike | None) -> tuple[np.ndarray, np.ndarray, Grid]:
+def _compact(image: ImageLike, mask: ImageLike | None) -> tuple[np.ndarray, np.ndarray, Geometry]:
     values, grid = load_map(image, mask)
     values = np.ascontiguousarray(values)
     covered = ~np.isnan(values)

@@ -5,8 +5,10 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
+from nibabel.affines import voxel_sizes
 
-from latentbold.group.clusters import label_clusters
+from latentbold.geometry.base import Geometry
+from latentbold.group.clusters import Neighbourhood
 from latentbold.group.distributions import Distribution
 from latentbold.stats.linear_model import LinearFit
 
@@ -36,7 +38,7 @@ class Search:
     region: np.ndarray
     residuals: np.ndarray
     mask: np.ndarray
-    voxel_mm: np.ndarray
+    geometry: Geometry
     radius: float | None
     settings: Settings
     threads: int
@@ -46,6 +48,16 @@ class Search:
         """The statistic's distribution at one voxel, under the null."""
         design = self.fit.design
         return Distribution(design.dof, len(design.contrast) if design.is_f else None)
+
+    @cached_property
+    def neighbourhood(self) -> Neighbourhood:
+        """Which of the voxels searched touch one another."""
+        return Neighbourhood(self.geometry, self.region)
+
+    @property
+    def voxel_mm(self) -> np.ndarray:
+        """The voxel's size along each axis."""
+        return voxel_sizes(self.geometry.affine)
 
     @property
     def two_tailed(self) -> bool:
@@ -70,25 +82,25 @@ class Search:
     @cached_property
     def clusters(self) -> np.ndarray:
         """Each voxel's cluster above the threshold, or 0."""
-        return label_clusters(self.fit.statistic, self.height > self.threshold, self.region)
+        return self.neighbourhood.label(self.fit.statistic, self.height > self.threshold)
 
     def uncorrected(self, height: np.ndarray) -> np.ndarray:
         """The p value of each height at a single voxel."""
         return (1 + self.two_tailed) * self.distribution.tail(height)
 
-    def by_cluster(self, p: np.ndarray, **details: Any) -> "Outcome":
+    def by_cluster(self, p: np.ndarray, **details: Any) -> "Corrected":
         """The outcome of a test that gives each cluster, counting from 0, a p value."""
         passing = self.clusters > 0
         details = {"threshold": self.threshold, **details}
-        return Outcome(np.where(passing, p[self.clusters], 1.0), passing, details)
+        return Corrected(np.where(passing, p[self.clusters], 1.0), passing, details)
 
-    def by_voxel(self, p: np.ndarray, **details: Any) -> "Outcome":
+    def by_voxel(self, p: np.ndarray, **details: Any) -> "Corrected":
         """The outcome of a test that gives each voxel a p value."""
-        return Outcome(p, p <= self.settings.level, details)
+        return Corrected(p, p <= self.settings.level, details)
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Corrected:
     """Each voxel's corrected p (None if uncorrected), the voxels to list, and facts to report."""
 
     p: np.ndarray | None

@@ -5,7 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from scipy import fft, special
 
-from latentbold.group.lattice import Lattice
+from latentbold.geometry.volumes import Grid
+from latentbold.group.clusters import Neighbourhood
 from latentbold.group.smoothness import MixedAcf, distances
 
 # A weighted sum of independent Gaussian fields is another such field, and costs far less
@@ -34,7 +35,8 @@ def largest_clusters(
         The cluster-forming p value, shared between the tails if there are two.
     """
     gain, image = _gain(mask.shape, voxel_mm, smoothness), tuple(map(slice, mask.shape))
-    lattice, threshold = Lattice(mask), float(-special.ndtri(p / (1 + two_tailed)))
+    neighbourhood = Neighbourhood(Grid(mask.shape, np.diag([*voxel_mm, 1])), mask)
+    threshold = float(-special.ndtri(p / (1 + two_tailed)))
 
     def batch(first: int) -> np.ndarray:
         random = np.random.default_rng([seed, first])
@@ -50,7 +52,7 @@ def largest_clusters(
         pool = fields.compress(mask.ravel(), axis=1)
         parts = [weights[row : row + 50] for row in range(0, len(weights), 50)]
         return np.concatenate(
-            [lattice.largest_cluster(w @ pool, threshold, two_tailed) for w in parts]
+            [neighbourhood.largest_cluster(w @ pool, threshold, two_tailed) for w in parts]
         )
 
     with ThreadPoolExecutor(threads) as workers:

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import fft
 
 from latentbold.core.errors import InputError
-from latentbold.group.clusters import bounding_box, volume
+from latentbold.geometry.base import unmask
 from latentbold.group.random_fields import full_cells
 
 _MOST_IMAGES = 64
@@ -44,7 +44,7 @@ def spm_fwhm(residuals: np.ndarray, mask: np.ndarray) -> np.ndarray:
     corners = _cubes(mask)
     count = len(residuals)
     chosen = np.floor(np.linspace(0, count - 1, min(count, _MOST_IMAGES)) + 0.5).astype(int)
-    unit, index = standardize(residuals)[chosen].T.copy(), volume(np.arange(mask.sum()), mask)
+    unit, index = standardize(residuals)[chosen].T.copy(), unmask(np.arange(mask.sum()), mask)
     here = unit[index[tuple(corners.T)]]
     slopes = np.stack([unit[index[tuple((corners + s).T)]] - here for s in np.eye(3, dtype=int)], 1)
     roughness = slopes @ slopes.transpose(0, 2, 1) * (count / len(chosen) / (4 * np.log(2)))
@@ -56,7 +56,7 @@ def spm_fwhm(residuals: np.ndarray, mask: np.ndarray) -> np.ndarray:
 def classic_fwhm(residuals: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """The Gaussian FWHM along each axis, in voxels, that gives the correlation of neighbours."""
     _cubes(mask)
-    index, widths = volume(np.arange(mask.sum()), mask), []
+    index, widths = unmask(np.arange(mask.sum()), mask), []
     for axis, step in enumerate(np.eye(3, dtype=int)):
         pairs = np.argwhere(full_cells(mask, (axis,)))
         change = residuals[:, index[tuple((pairs + step).T)]] - residuals[:, index[tuple(pairs.T)]]
@@ -72,7 +72,7 @@ def mixed_acf(residuals: np.ndarray, mask: np.ndarray, voxel_mm: np.ndarray) -> 
 
     width = np.cbrt((classic_fwhm(residuals, mask) * voxel_mm).prod())
     reach = max(2.999 * width, 3.999 * np.cbrt(voxel_mm.prod()))
-    r, correlation = _correlations(residuals, mask[bounding_box(mask)], voxel_mm, reach)
+    r, correlation = _correlations(residuals, mask[_bounding_box(mask)], voxel_mm, reach)
     fits = [
         optimize.least_squares(
             lambda p: MixedAcf(*p)(r) - correlation,
@@ -97,7 +97,7 @@ def _correlations(
     shape = tuple(fft.next_fast_len(int(n), True) for n in mask.shape + margin)
 
     def lagged_products(rows: np.ndarray) -> np.ndarray:
-        power = sum(np.abs(fft.rfftn(volume(row, mask), shape)) ** 2 for row in rows)
+        power = sum(np.abs(fft.rfftn(unmask(row, mask), shape)) ** 2 for row in rows)
         return np.asarray(fft.irfftn(power, shape) / len(rows))
 
     centred = residuals - residuals.mean(axis=1, keepdims=True)
@@ -121,3 +121,8 @@ def _cubes(mask: np.ndarray) -> np.ndarray:
             "Use a permutation correction."
         )
     return corners
+
+
+def _bounding_box(mask: np.ndarray) -> tuple[slice, ...]:
+    """The smallest box that holds a mask."""
+    return tuple(slice(axis.min(), axis.max() + 1) for axis in np.nonzero(mask))

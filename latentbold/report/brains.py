@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from nibabel.affines import apply_affine, from_matvec
+from nibabel.affines import apply_affine, from_matvec, voxel_sizes
 
 from latentbold.dataset import Results
-from latentbold.geometry.images import Grid, open_image, read_volume
-from latentbold.geometry.maps import is_mni, is_region_list
+from latentbold.geometry.base import Geometry
+from latentbold.geometry.maps import read_geometry, read_volume
+from latentbold.geometry.spaces import is_mni
 from latentbold.report.blocks import Figure, Table, Viewer
 
 if TYPE_CHECKING:
@@ -24,7 +25,7 @@ def brain_figures(
     name: str, caption: str, image: Path, space: object, unit: str, floor: float = 0
 ) -> list[Figure]:
     """A figure of a map's voxels beyond `floor`; none if the image is only a list of regions."""
-    if is_region_list(Grid.of(open_image(image)).shape):
+    if not read_geometry(image).is_anatomical:
         return []
     if mni := _in_mni(space):
         template()  # loaded once, before the drawing processes fork
@@ -33,7 +34,7 @@ def brain_figures(
 
 def viewers(maps: dict[str, Path], space: object, floor: float = 0) -> list[Viewer]:
     """A viewer of these maps, if there is anything to see."""
-    shown = [m for m in maps.items() if not is_region_list(Grid.of(open_image(m[1])).shape)]
+    shown = [m for m in maps.items() if read_geometry(m[1]).is_anatomical]
     return [Viewer(dict(shown[:_MOST_IN_VIEWER]), _in_mni(space), floor)] if shown else []
 
 
@@ -48,7 +49,7 @@ def cluster_tables(results: Results, name: str) -> list[Table]:
     return [Table(table.dropna(axis="columns", how="all"), caption)]
 
 
-def read_beyond(image: Path, floor: float) -> tuple[np.ndarray, Grid]:
+def read_beyond(image: Path, floor: float) -> tuple[np.ndarray, Geometry]:
     """Read a map, with 0 wherever it is within `floor` of zero."""
     values, grid = read_volume(image)
     return np.where(np.abs(values) > floor, values, 0), grid
@@ -117,14 +118,14 @@ def _side_by_side(
 
 
 def _upright(
-    values: np.ndarray, grid: Grid, mni: bool
+    values: np.ndarray, grid: Geometry, mni: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The map and a background on one upright grid that holds the brain and every result."""
     from scipy import ndimage
 
     found = np.argwhere(values) if mni and values.any() else np.argwhere(np.ones_like(values, bool))
     places = apply_affine(grid.affine, found)
-    low, high, step = places.min(axis=0), places.max(axis=0), float(grid.voxel_mm.min())
+    low, high, step = places.min(axis=0), places.max(axis=0), float(voxel_sizes(grid.affine).min())
     if mni:
         low, high, step = (
             np.minimum(low, [-76, -110, -72]),

@@ -9,7 +9,7 @@ import nibabel as nib
 import numpy as np
 import pandas as pd
 
-from latentbold.geometry.images import read_volume, to_image
+from latentbold.geometry.maps import read_volume
 from latentbold.plan.first_level import HIGH_VIF
 from latentbold.report.blocks import BLUE, GREY, RED
 
@@ -89,7 +89,7 @@ def draw_motion(motion: pd.DataFrame, kept: list[int], limit: float, figure: Fig
 def draw_coverage(path: Path, figure: Figure) -> None:
     """Draw how thick the analysed volume is, seen along each axis."""
     mask, grid = read_volume(path)
-    image = nib.as_closest_canonical(to_image(mask[mask > 0], mask > 0, grid.affine))
+    image = nib.as_closest_canonical(grid.mask_image(mask > 0))
     mask, sizes = image.get_fdata(), nib.affines.voxel_sizes(image.affine)
     titles = ("From the right", "From behind", "From above")
     for axis, (axes, title) in enumerate(zip(figure.subplots(1, 3), titles, strict=True)):

@@ -1,8 +1,8 @@
 """Regions of interest: masks, their values, tests and sample sizes."""
 
-from latentbold.geometry.images import Grid
 from latentbold.geometry.maps import load_map
-from latentbold.roi.regions import Region, from_image, sample, spheres
+from latentbold.geometry.volumes import Grid, sample
+from latentbold.roi.regions import Region, from_image, spheres
 from latentbold.roi.statistics import RegionTest, holm, region_test, sample_size
 
 __all__ = [

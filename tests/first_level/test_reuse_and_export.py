@@ -3,7 +3,7 @@ import pytest
 from first_level.building import planted, response, trials
 from scipy.io import loadmat
 
-from latentbold.glm import series
+from latentbold.geometry import volumes
 from latentbold.stages.design.export import export
 
 PLAN = '[glm.m]\nevents = { win.modulators = ["value"], loss = {} }\ncontrasts.win = "win"\n'
@@ -14,13 +14,13 @@ SELECTION = '[model_selection.s]\nglms = ["m", "n"]\n'
 @pytest.fixture
 def reads(monkeypatch):
     """The images read so far."""
-    names, stream = [], series.stream_voxels
+    names, stream = [], volumes.stream_voxels
 
     def counting(image, index):
         names.append(image.get_filename())
         return stream(image, index)
 
-    monkeypatch.setattr(series, "stream_voxels", counting)
+    monkeypatch.setattr(volumes, "stream_voxels", counting)
     return names
 
 

@@ -10,9 +10,9 @@ from scipy import ndimage, optimize, stats
 
 from latentbold import group
 from latentbold.core.corrections import CORRECTIONS
+from latentbold.geometry.base import unmask
 from latentbold.group import variances
-from latentbold.group.clusters import volume
-from latentbold.group.lattice import Lattice
+from latentbold.group.clusters import Neighbourhood
 from latentbold.stats import linear_model
 from latentbold.stats.permutation import Rearrangements
 
@@ -32,7 +32,7 @@ def textbook(y, design):
 def cluster_measures(t, mask, threshold, by_mass):
     measures = [0.0]
     for side in (t, -t):
-        labels = ndimage.label(volume(side > threshold, mask), EDGES)[0][mask]
+        labels = ndimage.label(unmask(side > threshold, mask), EDGES)[0][mask]
         measures += np.bincount(labels, side - threshold if by_mass else None)[1:].tolist()
     return measures
 
@@ -98,8 +98,8 @@ def test_tfce_matches_an_independent_implementation(noise):
     reference = pytest.importorskip("tfce")
     maps = noise(3)
     for values in (*maps.values[:2], maps.values[2].round(1)):  # rounding makes ties
-        expected = reference.tfce(volume(values, maps.mask), connectivity=18)[maps.mask]
-        found = Lattice(maps.mask).enhance(values, two_tailed=True)
+        expected = reference.tfce(unmask(values, maps.mask), connectivity=18)[maps.mask]
+        found = Neighbourhood(maps.geometry, maps.mask).enhance(values, two_tailed=True)
         assert found == pytest.approx(np.abs(expected), rel=1e-4, abs=1e-6)
 
 

@@ -9,7 +9,7 @@ import pytest
 from scipy import optimize
 
 from latentbold import group, roi
-from latentbold.geometry.images import Grid
+from latentbold.geometry.volumes import Grid
 from latentbold.group import corrections, random_fields, simulation, smoothness
 from latentbold.group.distributions import Distribution
 from latentbold.stats import linear_model

@@ -10,6 +10,7 @@ import pandas as pd
 
 from latentbold.core.errors import listing
 from latentbold.dataset import Results
+from latentbold.geometry.maps import read_geometry
 from latentbold.plan import Plan
 from latentbold.plan.first_level import HIGH_VIF
 from latentbold.report import design_figures as figures
@@ -138,7 +139,7 @@ def _coverage(results: Results, plan: Plan, participant: str) -> list[Block]:
         return []
     counts = ", ".join(f"{count:,} {what}" for what, count in facts["voxels"].items())
     first = next(iter(facts["maps"].values()))
-    if facts["voxels"]["in any mask"] < 200:  # regions, which have no shape to draw
+    if not read_geometry(results.root / first["mask"]).is_anatomical:
         return [Text(f"Voxels: {counts}.")]
     caption = f"The analysed volume; darker is thicker. Voxels: {counts}."
     draw = partial(figures.draw_coverage, results.root / first["mask"])

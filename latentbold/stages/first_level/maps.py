@@ -9,7 +9,8 @@ import numpy as np
 from latentbold.core.errors import InputError, listing
 from latentbold.core.files import label
 from latentbold.dataset import Run, Step
-from latentbold.geometry.images import open_image, read_volume, to_image
+from latentbold.geometry.images import open_image
+from latentbold.geometry.maps import read_geometry, read_volume
 from latentbold.glm import Estimate, Model, fit_glms
 from latentbold.glm.evidence import testable
 from latentbold.stages.analysis import Analysis
@@ -69,7 +70,7 @@ class _Writer:
     def __init__(self, runs: list[Run]) -> None:
         self.runs = runs
         masks = [read_volume(run.mask)[0] > 0 for run in runs]
-        self.affine = open_image(runs[0].bold).affine
+        self.geometry = read_geometry(runs[0].bold)
         self.mask = np.all(masks, axis=0)
         self.in_any = int(np.any(masks, axis=0).sum())
         if not self.mask.any():
@@ -88,7 +89,7 @@ class _Writer:
             for stat, values in estimate.maps.items():
                 if not variant.parameter or stat in ("effect", "variance", "F"):
                     files[stat] = variant.path(self.runs, f"{start}_stat-{stat}_statmap.nii.gz")
-                    step.image(files[stat], to_image(values, estimate.mask, self.affine))
+                    step.image(files[stat], self.geometry.image(values, estimate.mask))
             step.facts["maps"][name] = files | {"dof": estimate.dof, "space": self.runs[0].space}
         if found and not variant.parameter:
             self._coverage(step, variant.glm, min(int(e.mask.sum()) for e in found.values()))
@@ -99,7 +100,7 @@ class _Writer:
         self._mask(step, step.facts["mask"], next(iter(found.values())))
         for glm, estimate in found.items():
             name = step.facts["maps"][glm] = f"{start}_model-{label(glm)}_stat-cvlme_statmap.nii.gz"
-            step.image(name, to_image(estimate.maps["cvlme"], estimate.mask, self.affine))
+            step.image(name, self.geometry.image(estimate.maps["cvlme"], estimate.mask))
 
     def _mask(self, step: Step, name: str, estimate: Estimate) -> None:
         if not estimate.mask.any():
@@ -107,7 +108,7 @@ class _Writer:
                 f"No voxel has usable data in all of {listing(run.bold for run in self.runs)}. "
                 "Look at the images, and add the run at fault to data.exclude."
             )
-        step.image(name, to_image(estimate.mask[estimate.mask], estimate.mask, self.affine))
+        step.image(name, self.geometry.mask_image(estimate.mask))
 
     def _coverage(self, step: Step, glm: str, analysed: int) -> None:
         in_all = int(self.mask.sum())

@@ -11,7 +11,8 @@ import pandas as pd
 
 from latentbold.core import limits
 from latentbold.dataset import Run, Step
-from latentbold.geometry.images import open_image, read_volume
+from latentbold.geometry.images import open_image
+from latentbold.geometry.maps import read_volume
 from latentbold.stages.analysis import Analysis
 from latentbold.stages.design import exclusions
 from latentbold.stages.design.stage import facts, kept_runs

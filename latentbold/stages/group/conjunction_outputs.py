@@ -9,8 +9,7 @@ from nibabel.affines import apply_affine
 from latentbold import group, roi
 from latentbold.core.errors import InputError
 from latentbold.dataset import Step
-from latentbold.geometry.images import read_volume
-from latentbold.geometry.maps import ImageLike
+from latentbold.geometry.maps import ImageLike, read_volume
 from latentbold.stages.group.conjunction import Term
 from latentbold.stages.group.outputs import load, write_result
 from latentbold.stages.group.study import ThisStudy

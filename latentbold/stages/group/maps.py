@@ -10,7 +10,7 @@ import pandas as pd
 from latentbold.core.errors import InputError, listing, unknown
 from latentbold.core.files import label, participant_id, require
 from latentbold.dataset.names import parse_entities
-from latentbold.geometry.maps import is_mni
+from latentbold.geometry.spaces import is_mni
 from latentbold.tables.columns import column, find_column, place
 from latentbold.tables.files import read_table
 

@@ -9,7 +9,7 @@ import pandas as pd
 
 from latentbold.core.errors import InputError, blame, listing
 from latentbold.core.files import label
-from latentbold.geometry.maps import is_mni
+from latentbold.geometry.spaces import is_mni
 from latentbold.plan.base import words
 from latentbold.plan.group import GroupTest
 from latentbold.stages.group import maps

@@ -7,7 +7,7 @@ import numpy as np
 
 from latentbold.core.errors import blame
 from latentbold.dataset import Step
-from latentbold.geometry.images import read_volume, to_image
+from latentbold.geometry.maps import read_volume
 from latentbold.stages.group.model import stem
 from latentbold.stages.group.roi_masks import saved_region
 from latentbold.stages.group.study import ThisStudy
@@ -71,10 +71,10 @@ def _select(
     maps = group.load_maps(images, masks, threads=threads)
     evidence = maps.values.reshape(len(glms), -1, maps.values.shape[1]).swapaxes(0, 1)
     result = group.random_effects(evidence, threads=threads)
-    step.image(f"{start}_mask.nii.gz", to_image(maps.mask[maps.mask], maps.mask, maps.affine))
+    step.image(f"{start}_mask.nii.gz", maps.geometry.mask_image(maps.mask))
     for (glm, statistic), file in files.items():
         values = getattr(result, statistic)[glms.index(glm)]
-        step.image(file, to_image(values, maps.mask, maps.affine))
+        step.image(file, maps.geometry.image(values, maps.mask))
 
 
 def _means(

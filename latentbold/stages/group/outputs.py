@@ -9,8 +9,7 @@ import pandas as pd
 from latentbold import group, roi
 from latentbold.core.corrections import CORRECTIONS
 from latentbold.dataset import Step
-from latentbold.geometry.images import read_volume, to_image
-from latentbold.geometry.maps import is_region_list
+from latentbold.geometry.maps import read_volume
 from latentbold.plan.group import Atlas
 from latentbold.stages.group import maps
 from latentbold.stages.group.model import Model
@@ -93,7 +92,7 @@ def write_result(
         "mask": f"{start}_mask.nii.gz",
         "cluster_table": f"{start}_clusters.tsv",
     }
-    step.image(facts["mask"], to_image(result.mask[result.mask], result.mask, result.affine))
+    step.image(facts["mask"], result.geometry.mask_image(result.mask))
     for name in result.values:
         column, ending = _FILES[name]
         facts[column] = f"{start}_{ending.format(statistic=statistic)}.nii.gz"
@@ -110,7 +109,7 @@ def write_result(
 def _correction(model: Model, data: group.Maps) -> str:
     spatial = CORRECTIONS[model.test.correction].spatial
     return (
-        "peak_permutation" if spatial and is_region_list(data.mask.shape) else model.test.correction
+        "peak_permutation" if spatial and not data.geometry.is_anatomical else model.test.correction
     )
 
 

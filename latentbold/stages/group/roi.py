@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from latentbold.core.errors import blame, listing
-from latentbold.geometry.images import read_volume
-from latentbold.geometry.maps import load_map, require_same_grid
+from latentbold.geometry.base import require_one_geometry
+from latentbold.geometry.maps import load_map, read_volume
 from latentbold.stages.group import maps, rules
 from latentbold.stages.group.roi_masks import saved_region
 from latentbold.stages.group.study import Study, Sweep, ThisStudy
@@ -61,7 +61,7 @@ class RegionValues:
 
         def read(who: str, path: Path, mask: Path | None) -> list[list]:
             volume, grid = load_map(path, mask)
-            require_same_grid({"this study": expected, str(path): grid})
+            require_one_geometry({"this study": expected, str(path): grid})
             means = [(name, *region.mean(volume), region.size) for name, region in regions.items()]
             return [
                 [who, contrast, name, mean, n, n / max(size, 1)] for name, mean, n, size in means

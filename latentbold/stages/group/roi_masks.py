@@ -8,8 +8,7 @@ import pandas as pd
 from latentbold.core.errors import InputError, blame
 from latentbold.dataset import Step
 from latentbold.dataset.names import parse_entities
-from latentbold.geometry.images import to_image
-from latentbold.geometry.maps import is_mni, is_region_list
+from latentbold.geometry.spaces import is_mni
 from latentbold.plan.group import Atlas
 from latentbold.stages.group.model import stem
 from latentbold.stages.group.study import ThisStudy
@@ -31,7 +30,7 @@ def saved_region(this: ThisStudy, name: str) -> SavedRegion:
     file = stem(this, ("roi", name)) + "_mask.nii.gz"
     shape = spec.model_dump(exclude={"selected_by"})
     with blame(f"roi.{name}"):
-        if spec.spheres and (not is_mni(this.space) or is_region_list(grid.shape)):
+        if spec.spheres and (not is_mni(this.space) or not grid.is_anatomical):
             raise InputError(
                 f"spheres are placed by MNI coordinates, but the images are in the space "
                 f"'{this.space}'. Use images in MNI space, or give the region as an image."
@@ -85,5 +84,5 @@ def _draw(this: ThisStudy, name: str, file: str, step: Step) -> int:
         region = roi.spheres(spec.spheres, spec.radius or 0, grid)
     if not region.mask.any():
         step.note(f"The ROI {name} lies outside the images, or between their voxels.", warn=True)
-    step.image(file, to_image(region.mask[region.mask], region.mask, grid.affine))
+    step.image(file, grid.mask_image(region.mask))
     return region.size

@@ -11,8 +11,10 @@ import xxhash
 from latentbold.core.errors import InputError, for_each, unknown
 from latentbold.core.files import require
 from latentbold.dataset.names import natural
-from latentbold.geometry.images import Grid, open_image
-from latentbold.geometry.maps import require_same_grid
+from latentbold.geometry.base import Geometry, require_one_geometry
+from latentbold.geometry.images import open_image
+from latentbold.geometry.maps import read_geometry
+from latentbold.geometry.volumes import Grid
 from latentbold.stages.analysis import Analysis
 from latentbold.stages.group import covariates, maps
 from latentbold.tables.files import read_table
@@ -138,16 +140,18 @@ class ThisStudy(Study):
         return self.space in NATIVE_SPACES
 
     @cached_property
-    def grid(self) -> Grid:
+    def grid(self) -> Geometry:
         """The grid of the maps, from one header."""
         first = (
             self.maps["path"].iloc[0] if self.analysis.maps else self._bold(self.participants[0])[0]
         )
-        return Grid.of(open_image(Path(first)))
+        return read_geometry(first)
 
     def require_grid_of(self, image: Path | str) -> None:
         """Refuse another study's image that is on a different grid."""
-        require_same_grid({"this study's": self.grid, str(image): Grid.of(open_image(Path(image)))})
+        require_one_geometry(
+            {"this study's": self.grid, str(image): Grid.of(open_image(Path(image)))}
+        )
 
     def require_one_grid(self) -> None:
         """Compare every map's header, or that of one run of each participant."""
@@ -227,7 +231,9 @@ def same_people(first: People, second: People) -> list[tuple[str, str]]:
 
 def _compare_grids(images: list[tuple[str, Path]]) -> None:
     grids = for_each(lambda entry: Grid.of(open_image(entry[1])), images)
-    require_same_grid({f"{who} ({path})": g for (who, path), g in zip(images, grids, strict=True)})
+    require_one_geometry(
+        {f"{who} ({path})": g for (who, path), g in zip(images, grids, strict=True)}
+    )
 
 
 def _fingerprint(path: Path) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentbold.geometry.images import read_volume
+from latentbold.geometry.maps import read_volume
 from latentbold.stages.group import hypotheses, voxelwise
 from latentbold.stages.group.model import build_model
 from latentbold.stages.group.roi import RegionValues

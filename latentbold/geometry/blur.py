@@ -14,25 +14,29 @@ _ROWS_A_BAND = 12
 class Blur:
     """Sums each voxel's neighbours with Gaussian weights of height 1, cut at 4 SD.
 
-    ``sigmas`` are in voxels. It keeps buffers, so each thread needs its own.
+    ``sigmas`` are in voxels, and ``index`` gives the flat position of each value in a box of this
+    shape. It keeps buffers, so each thread needs its own.
     """
 
-    def __init__(self, shape: Sequence[int], sigmas: Sequence[float]) -> None:
+    def __init__(
+        self, shape: Sequence[int], sigmas: Sequence[float], index: NDArray[np.intp]
+    ) -> None:
+        self._index = index
         first, second, self._last = map(_gaussian, shape, sigmas)
         self._first, self._second = list(_bands(first)), list(_bands(second))
         self._box, self._one, self._other = np.zeros((3, *shape), np.float32)
 
-    def __call__(self, values: Singles, index: NDArray[np.intp]) -> Singles:
-        """Blur ``values`` that lie at these flat positions, which must be the same on each call."""
+    def __call__(self, values: Singles) -> Singles:
+        """Return the weighted sum around each value."""
         box, one, other = self._box, self._one, self._other
-        box.reshape(-1)[index] = values
+        box.reshape(-1)[self._index] = values
         np.matmul(box.reshape(-1, box.shape[2]), self._last, out=one.reshape(-1, box.shape[2]))
         for rows, columns, weights in self._second:
             np.matmul(weights, one[:, columns], out=other[:, rows])
         source, result = other.reshape(len(box), -1), one.reshape(len(box), -1)
         for rows, columns, weights in self._first:
             np.matmul(weights, source[columns], out=result[rows])
-        return result.take(index)
+        return result.take(self._index)
 
 
 def _gaussian(size: int, sigma: float) -> Singles:
