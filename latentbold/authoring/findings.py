@@ -10,8 +10,9 @@ import pandas as pd
 from latentbold import roi
 from latentbold.core.files import label
 from latentbold.geometry.maps import read_volume
+from latentbold.group.settings import GroupTest
 from latentbold.plan import Plan
-from latentbold.plan.group import GroupTest, Hypothesis
+from latentbold.roi.settings import Hypothesis
 from latentbold.stages.group import maps
 from latentbold.stages.group.covariates import build_design
 from latentbold.stages.group.study import SAMPLE, Study

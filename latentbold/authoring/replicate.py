@@ -8,14 +8,15 @@ import pandas as pd
 from latentbold.authoring.findings import Finding, findings
 from latentbold.core.errors import InputError, listing
 from latentbold.core.files import label, new_folder, require, with_neighbours, write_atomic
+from latentbold.core.settings import Kind
 from latentbold.dataset.description import finished_plan
 from latentbold.plan import Plan, make_plan
-from latentbold.plan.base import words
 from latentbold.plan.first_level import FirstLevel
 from latentbold.plan.write import to_toml
 from latentbold.stages.group import maps
 from latentbold.stages.group.study import COVARIATES, SAMPLE, TESTS, Study
 from latentbold.tables.files import table_bytes
+from latentbold.tables.syntax import fold
 
 FIRST = "first"
 POWER = "power.tsv"
@@ -121,7 +122,7 @@ def _copy_results(study: Study, plan: Plan, folder: Path) -> None:
     plain = index[(index["sample"] == "plain") & index["covariates"].isna()]
     pooled = [test for test in plan.group.values() if test.studies]
     needed = conjoined - set(plain["contrast"])
-    needed.update(*(c for test in pooled for c in test.subjects(study.contrasts).values()))
+    needed.update(*(c for test in pooled for c in test.tested(study.contrasts).values()))
     if not needed:
         return
     table = study.maps[study.maps["contrast"].isin(needed) & study.maps["sweep_value"].isna()]
@@ -133,6 +134,6 @@ def _copy_results(study: Study, plan: Plan, folder: Path) -> None:
                 _copy(Path(source), folder / name)
         table[column] = pd.Series(names, table.index).where(table[column].notna())
     write_atomic(folder / maps.FIRST_LEVEL_TABLE, table_bytes(table))
-    used = words([test.model_dump() for test in pooled])
-    covariates = study.covariates.loc[:, study.covariates.columns.str.casefold().isin(used)]
+    used = {fold(name) for test in pooled for name in test.named(Kind.COVARIATE)}
+    covariates = study.covariates.loc[:, study.covariates.columns.map(fold).isin(used)]
     write_atomic(folder / COVARIATES, table_bytes(covariates.reset_index()))

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -13,19 +13,23 @@ from scipy import special
 from latentbold.behavior.data.rows import TrialRows
 from latentbold.core import limits
 from latentbold.core.errors import InputError
+from latentbold.core.settings import Several
+from latentbold.core.validation import checked
 from latentbold.tables.columns import as_text, column, find_column, numbers, source
 from latentbold.tables.expressions import evaluate
 from latentbold.tables.selection import select_rows
+from latentbold.tables.settings import Where
 
 TEST_COLUMNS = ["effect", "n", "estimate", "statistic", "value", "df_effect", "df", "p"]
 
 
+@checked
 def average(
     events: pd.DataFrame,
     value: str,
-    where: Mapping[str, Any] | None = None,
-    minus: Mapping[str, Any] | None = None,
-    by: Sequence[str] = (),
+    where: Where | None = None,
+    minus: Where | None = None,
+    by: Several[str] = (),
 ) -> dict[tuple[str, ...], float]:
     """Average a column or expression over one participant's trials, each counted once.
 

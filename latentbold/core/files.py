@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -111,6 +111,18 @@ def label(name: str) -> str:
     """Reduce a name to a BIDS label: ``win_minus loss`` becomes ``winMinusLoss``."""
     first, *others = re.findall("[A-Za-z0-9]+", name) or [name.encode().hex()]
     return first + "".join(word[0].upper() + word[1:] for word in others)
+
+
+def require_distinct_labels(names: Iterable[str], where: str) -> None:
+    """Refuse names that would share a file, even on a disk that ignores case."""
+    seen: dict[str, str] = {}
+    for name in names:
+        other = seen.setdefault(label(name).casefold(), name)
+        if other != name:
+            raise InputError(
+                f"{where}: '{other}' and '{name}' would both be '{label(name)}' in file names, "
+                "which keep only letters and digits. Rename one."
+            )
 
 
 def participant_id(name: str) -> str:

@@ -1,4 +1,4 @@
-"""Offer a package's public names without importing them until they are used."""
+"""Offer a package's public names, and import each only when it is used."""
 
 from collections.abc import Callable, Mapping
 from importlib import import_module

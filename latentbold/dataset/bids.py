@@ -20,6 +20,7 @@ from latentbold.dataset.scans import Scans, scans_in
 from latentbold.plan import Plan
 from latentbold.tables.columns import find_column
 from latentbold.tables.files import read_table
+from latentbold.tables.syntax import fold
 
 
 class Dataset:
@@ -169,7 +170,7 @@ class Dataset:
                 table.index = table.index + f" (for {stem(run)})"
             added = {"session": run["ses"]} if "ses" in run else {}
             for name, value in scans.row(run).items():
-                if name.casefold() in self.plan.words and not find_column(table, name):
+                if fold(name) in self.plan.columns_named and not find_column(table, name):
                     added[name] = value
             tables[number] = table.assign(**added)
         return join_runs(participant, tables, self.plan)

@@ -14,7 +14,7 @@ from latentbold.core.errors import InputError
 from latentbold.plan import Plan
 from latentbold.tables.columns import as_text, column, find_column, numbers, place, source, stack
 from latentbold.tables.expressions import derive
-from latentbold.tables.syntax import names_in
+from latentbold.tables.syntax import fold, names_in
 
 TRIAL_KEY = "_trial"
 
@@ -58,7 +58,12 @@ def _require_same_columns(tables: list[pd.DataFrame], plan: Plan) -> None:
     """Refuse a column that the analysis may read and only some runs have: it would pass for n/a."""
     each = [set(table.columns.str.casefold()) for table in tables]
     for name in sorted(set.union(*each) - set.intersection(*each)):
-        if name in plan.words or name in ("trial_type", "duration", "choice", "outcome"):
+        if fold(name) in plan.columns_named or name in (
+            "trial_type",
+            "duration",
+            "choice",
+            "outcome",
+        ):
             column(
                 next(t for t, names in zip(tables, each, strict=True) if name not in names), name
             )

@@ -10,8 +10,8 @@ import pandas as pd
 from latentbold.core.errors import InputError
 from latentbold.core.files import read_json
 from latentbold.dataset.names import stem
-from latentbold.tables.columns import fold
 from latentbold.tables.files import read_table
+from latentbold.tables.syntax import fold
 
 LONGEST_TR = 30.0
 OLD_CONFOUNDS = {

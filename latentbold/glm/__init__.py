@@ -1,7 +1,12 @@
 """First level: from BOLD images and designs to effect maps and model evidence."""
 
-from latentbold.glm.evidence import cross_validated_evidence
-from latentbold.glm.fitting import Fit, fit_glms
-from latentbold.glm.model import Estimate, Model
+from latentbold.core.lazy import exports
 
-__all__ = ["Estimate", "Fit", "Model", "cross_validated_evidence", "fit_glms"]
+__all__, __getattr__, __dir__ = exports(
+    __name__,
+    {
+        ".evidence": "cross_validated_evidence",
+        ".fitting": "Fit fit_glms",
+        ".model": "Estimate Model",
+    },
+)

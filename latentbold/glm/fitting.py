@@ -12,9 +12,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from pydantic import PositiveInt
 
 from latentbold.core import limits
 from latentbold.core.errors import InputError
+from latentbold.core.validation import checked
 from latentbold.glm.combine import Pool
 from latentbold.glm.evidence import Comparison
 from latentbold.glm.model import Estimate, Model
@@ -71,13 +73,14 @@ class Fit:
     low_passed: dict[Any, list[int]]
 
 
+@checked
 def fit_glms(
     images: Sequence[Any],
     mask: Flags,
     models: Mapping[Any, Model],
     comparisons: Mapping[Any, Mapping[str, Model]] | None = None,
     *,
-    threads: int = 1,
+    threads: PositiveInt = 1,
     scratch: Path | None = None,
 ) -> Fit:
     """Fit GLMs, and compare sets of GLMs, from one read of each image.

@@ -4,17 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from latentbold.core.validation import dataclass_of
+from latentbold.glm.settings import Estimation
 from latentbold.stats.estimability import Floats, Weights
 
 
 @dataclass(frozen=True)
-class Model:
+class _Regressors:
+    designs: Sequence[pd.DataFrame]
+    contrasts: Mapping[str, Weights] = field(default_factory=dict)
+    task: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Model(dataclass_of(Estimation), _Regressors):  # type: ignore[misc]
     """One participant's GLM.
 
     Attributes
@@ -24,15 +32,6 @@ class Model:
     task : the regressors that concatenated runs share and that model evidence is about.
     noise_model, smoothing_fwhm, scaling, runs, combine : as in a plan.
     """
-
-    designs: Sequence[pd.DataFrame]
-    contrasts: Mapping[str, Weights] = field(default_factory=dict)
-    task: Sequence[str] = ()
-    noise_model: Literal["ar1+white", "ar1", "ols"] = "ar1+white"
-    smoothing_fwhm: float = 0.0
-    scaling: Literal["percent", "grand_mean", "none"] = "percent"
-    runs: Literal["separate", "concatenate"] = "separate"
-    combine: Literal["precision", "equal"] = "precision"
 
 
 @dataclass(frozen=True)

@@ -1,28 +1,17 @@
 """Inference across participants: voxel-wise tests, conjunctions and model selection."""
 
-from latentbold.group.conjunctions import conjunction, overlap, residual_correlation
-from latentbold.group.distributions import Distribution
-from latentbold.group.inference import GroupResult, infer
-from latentbold.group.maps import Maps, load_maps
-from latentbold.group.random_fields import RandomField
-from latentbold.group.search import Settings
-from latentbold.stats.group_design import GroupDesign, group_design, one_sample
-from latentbold.stats.model_selection import ModelSelection, random_effects
+from latentbold.core.lazy import exports
 
-__all__ = [
-    "Distribution",
-    "GroupDesign",
-    "GroupResult",
-    "Maps",
-    "ModelSelection",
-    "RandomField",
-    "Settings",
-    "conjunction",
-    "group_design",
-    "infer",
-    "load_maps",
-    "one_sample",
-    "overlap",
-    "random_effects",
-    "residual_correlation",
-]
+__all__, __getattr__, __dir__ = exports(
+    __name__,
+    {
+        ".conjunctions": "conjunction overlap residual_correlation",
+        ".distributions": "Distribution",
+        ".inference": "GroupResult infer",
+        ".maps": "Maps load_maps",
+        ".random_fields": "RandomField",
+        ".search": "Settings",
+        "latentbold.stats.group_design": "GroupDesign group_design one_sample",
+        "latentbold.stats.model_selection": "ModelSelection random_effects",
+    },
+)

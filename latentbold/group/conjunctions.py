@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import Literal
 
 import numpy as np
+from pydantic import PositiveFloat, PositiveInt
 from scipy import special
 
-from latentbold.core.errors import InputError
+from latentbold.core.settings import Probability, Several
+from latentbold.core.validation import checked
 from latentbold.group import clusters
 from latentbold.group.distributions import Distribution
 from latentbold.group.inference import GroupResult
@@ -14,12 +16,13 @@ from latentbold.group.maps import Maps
 from latentbold.group.smoothness import standardize
 
 
+@checked
 def conjunction(
     t_maps: Maps,
-    dofs: Sequence[float],
+    dofs: Several[PositiveFloat],
     null: Literal["conjunction", "global"] = "conjunction",
-    p: float = 0.001,
-    min_voxels: int = 1,
+    p: Probability = 0.001,
+    min_voxels: PositiveInt = 1,
     tail: Literal["positive", "negative"] = "positive",
 ) -> GroupResult:
     """Test the weakest of several t maps at each voxel, one-tailed and uncorrected.
@@ -28,8 +31,6 @@ def conjunction(
     which assumes independent maps, shows only that at least one is. Each map is judged on its own
     degrees of freedom, and the largest p value decides.
     """
-    if null not in ("conjunction", "global") or tail not in ("positive", "negative"):
-        raise InputError("null is 'conjunction' or 'global', and tail is 'positive' or 'negative'.")
     sign, mask = -1 if tail == "negative" else 1, t_maps.mask
     heights = sign * t_maps.values
     largest = np.max([Distribution(d).tail(t) for d, t in zip(dofs, heights, strict=True)], axis=0)

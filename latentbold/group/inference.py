@@ -6,9 +6,10 @@ from typing import Any
 import nibabel as nib
 import numpy as np
 import pandas as pd
+from pydantic import PositiveFloat, PositiveInt
 
-from latentbold.core.corrections import CORRECTIONS
-from latentbold.core.errors import InputError, unknown
+from latentbold.core.errors import InputError
+from latentbold.core.validation import checked
 from latentbold.geometry.base import Geometry, unmask
 from latentbold.group import clusters, corrections, variances
 from latentbold.group.maps import Maps
@@ -52,17 +53,20 @@ class GroupResult:
         return self.geometry.image(self.values[name], self.mask, float(name in ("p", "pcorr")))
 
 
+@checked
 def infer(
     maps: Maps,
     design: GroupDesign | None = None,
     settings: Settings | None = None,
     *,
     region: np.ndarray | None = None,
-    radius: float | None = None,
+    radius: PositiveFloat | None = None,
     variance_groups: np.ndarray | None = None,
-    threads: int = 1,
+    threads: PositiveInt = 1,
 ) -> GroupResult:
     """Test an effect at every voxel. Maps that carry variances get a mixed-effects test.
+
+    A list of regions forms no clusters, so `peak_permutation` stands in for any spatial correction.
 
     Parameters
     ----------
@@ -92,10 +96,14 @@ def infer(
     search = Search(
         local, region, fit.residuals, maps.mask, maps.geometry, radius, settings, threads
     )
+    correction = settings.correction
+    if corrections.find(correction).NEEDS_NEIGHBOURS and not maps.geometry.is_anatomical:
+        correction = "peak_permutation"
     outcome = Corrected(np.ones(0), np.zeros(0, bool))
     if searched.any():
-        outcome = getattr(corrections, settings.correction)(search)
+        outcome = corrections.find(correction).correct(search)
     details = {
+        "correction": correction,
         "dof": design.dof,
         "n_searched": int(searched.sum()),
         "n_constant": int((~varies).sum()),
@@ -105,8 +113,6 @@ def infer(
 
 
 def _check(maps: Maps, design: GroupDesign, settings: Settings) -> None:
-    if settings.correction not in CORRECTIONS:
-        raise unknown("correction", settings.correction, list(CORRECTIONS), "the settings")
     if len(design.matrix) != len(maps.values):
         raise InputError(f"The design has {len(design.matrix)} rows for {len(maps.values)} maps.")
     design.require_dof(settings.correction)

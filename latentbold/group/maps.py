@@ -5,8 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 
 import numpy as np
+from pydantic import PositiveInt
 
 from latentbold.core.errors import InputError
+from latentbold.core.validation import checked
 from latentbold.geometry.base import Geometry, require_one_geometry, unmask
 from latentbold.geometry.maps import ImageLike, load_map, name_of
 from latentbold.geometry.volumes import geometry_for
@@ -44,11 +46,12 @@ class Maps:
         return replace(self, values=self.values[:, keep], mask=mask, variances=variances)
 
 
+@checked
 def load_maps(
     images: Sequence[ImageLike],
     masks: Sequence[ImageLike | None] | None = None,
     variances: Sequence[ImageLike] | None = None,
-    threads: int = 1,
+    threads: PositiveInt = 1,
 ) -> Maps:
     """Read one image for each participant, keeping the voxels that all of them have.
 

@@ -1,30 +1,34 @@
 """What a correction for multiple comparisons is given, and what it returns."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 from nibabel.affines import voxel_sizes
+from pydantic import NonNegativeInt
 
+from latentbold.core.validation import dataclass_of
 from latentbold.geometry.base import Geometry
+from latentbold.group import smoothness
 from latentbold.group.clusters import Neighbourhood
 from latentbold.group.distributions import Distribution
+from latentbold.group.permutation import null_distribution
+from latentbold.group.random_fields import RandomField, resel_counts, sphere_resels
+from latentbold.group.settings import Thresholding
+from latentbold.group.variances import is_understated
 from latentbold.stats.linear_model import LinearFit
+from latentbold.stats.permutation import Rearrangements, p_values
+
+
+class _Seeded(Thresholding):
+    seed: NonNegativeInt = 0
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(dataclass_of(_Seeded)):  # type: ignore[misc]
     """How a map is tested. The fields mean what they do in a plan's `[group.*]`."""
-
-    correction: str = "cluster_permutation"
-    tail: Literal["two", "positive", "negative"] = "two"
-    cluster_p: float = 0.001
-    level: float = 0.05
-    min_voxels: int = 1
-    permutations: int = 10000
-    acf: Literal["mixed", "gaussian"] = "mixed"
-    seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -88,11 +92,49 @@ class Search:
         """The p value of each height at a single voxel."""
         return (1 + self.two_tailed) * self.distribution.tail(height)
 
-    def by_cluster(self, p: np.ndarray, **details: Any) -> "Corrected":
-        """The outcome of a test that gives each cluster, counting from 0, a p value."""
+    def as_t(self, statistic: np.ndarray | float) -> np.ndarray:
+        """Take the root of F, which has the scale of t. Permutations work on that scale."""
+        return np.asarray(np.sqrt(statistic) if self.fit.design.is_f else statistic)
+
+    def permute(
+        self, observed: np.ndarray, measure: Callable[[np.ndarray], np.ndarray]
+    ) -> tuple[np.ndarray, dict[str, Any]]:
+        """Give observed values their p values, against a measure of each rearranged map."""
+        fit, settings = self.fit, self.settings
+        ways = Rearrangements(fit, settings.permutations, settings.seed, flips=is_understated(fit))
+        null = null_distribution(fit, ways, measure, self.sign, self.threads)
+        # The arrangement observed, and any mirror image of it, must tie with it despite rounding.
+        null[np.isclose(null, null[0], rtol=1e-6)] = observed.max()
+        return p_values(observed, null), {"permutations": ways.count, "rearranged": ways.kind}
+
+    def permute_clusters(self, by_mass: bool) -> "Corrected":
+        """Test each cluster's extent, or its mass above the threshold, by permutation."""
+        threshold, neighbourhood = float(self.as_t(self.threshold)), self.neighbourhood
+        excess = (self.as_t(self.height) - threshold).clip(0) if by_mass else self.clusters > 0
+        p, details = self.permute(
+            np.bincount(self.clusters, excess),
+            lambda maps: neighbourhood.largest_cluster(maps, threshold, self.two_tailed, by_mass),
+        )
+        return self.by_cluster(p, **details)
+
+    def random_field(self) -> tuple[RandomField, np.ndarray, dict[str, Any]]:
+        """Estimate the field over the search region, and its FWHM in voxels."""
+        fwhm = smoothness.spm_fwhm(self.residuals, self.mask)
+        if self.radius is None:
+            resels = resel_counts(self.region, fwhm)
+        else:
+            resels = sphere_resels(self.radius, fwhm * self.voxel_mm)
+        field = RandomField(self.distribution, resels, len(self.height), 1 + self.two_tailed)
+        described = smoothness.describe(fwhm * self.voxel_mm)
+        return field, fwhm, {"smoothness": described, "resels": resels[3]}
+
+    def by_cluster(self, p: np.ndarray | None, **details: Any) -> "Corrected":
+        """The outcome of a test that gives each cluster, counting from 0, a p value, or none."""
         passing = self.clusters > 0
         details = {"threshold": self.threshold, **details}
-        return Corrected(np.where(passing, p[self.clusters], 1.0), passing, details)
+        return Corrected(
+            None if p is None else np.where(passing, p[self.clusters], 1.0), passing, details
+        )
 
     def by_voxel(self, p: np.ndarray, **details: Any) -> "Corrected":
         """The outcome of a test that gives each voxel a p value."""

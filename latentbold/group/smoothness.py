@@ -34,6 +34,11 @@ class MixedAcf:
         return float(np.interp(correlation, self(r), r))
 
 
+def describe(fwhm_mm: np.ndarray) -> str:
+    """Word a smoothness for tables and the report."""
+    return "FWHM " + " x ".join(f"{width:.1f}" for width in fwhm_mm) + " mm"
+
+
 def standardize(residuals: np.ndarray) -> np.ndarray:
     """Scale each voxel's residuals to unit length."""
     return np.asarray(residuals / np.linalg.norm(residuals, axis=0))

@@ -1,10 +1,6 @@
 """The plan's `[data]` section: which files to analyse."""
 
-from typing import Annotated
-
-from pydantic import BeforeValidator
-
-from latentbold.plan.base import Many, Section
+from latentbold.core.settings import Many, Section, TextOrInteger
 
 SHORT_ENTITIES = {
     "session": "ses",
@@ -15,25 +11,23 @@ SHORT_ENTITIES = {
     "resolution": "res",
 }
 
-Label = Annotated[str, BeforeValidator(lambda x: str(x) if type(x) is int else x)]
-
 
 class Data(Section):
     """Which files to analyse. Where the dataset offers a choice, the plan must make it."""
 
-    task: Label | None = None
+    task: TextOrInteger | None = None
     """The task; needed only where the dataset has several."""
-    space: Label | None = None
+    space: TextOrInteger | None = None
     """The space of the preprocessed images; "none" for images that name no space."""
-    session: Many[Label] = []
+    session: Many[TextOrInteger] = []
     """A session, or several in the order they took place, or "all" for numbered sessions."""
-    filter: dict[str, Many[Label]] = {}
+    filter: dict[str, Many[TextOrInteger]] = {}
     """Other entities of the file names, such as `{ res = "2", acq = "mb4" }`. "none" selects
     files without that entity. `desc` defaults to "preproc"."""
     order: list[str] = []
     """The order of runs whose numbers do not give it, such as `["dir-AP", "dir-PA"]`. Needed only
     for learning, and only without `acq_time` in the scans tables."""
-    exclude: Many[Label] = []
+    exclude: Many[TextOrInteger] = []
     """Participants (`sub-07`), or runs (`sub-07_run-2`), to leave out. The trials of an excluded
     run still teach the learning model."""
     trial: str | None = None

@@ -1,87 +1,94 @@
-"""Which parts of a plan a hypothesis's verdict rests on."""
+"""Which parts of a plan a hypothesis's verdict rests on, found by following references."""
 
+from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Any
 
-from latentbold.plan.base import words
-
-# Sections that only add analyses. Any section not named here or picked from below counts whole.
-OTHER_ANALYSES = ("first_level", "conjunction", "model_selection", "behavior_checks", "replication")
-REACHED_BY_NAME = ("behavior", "summary", "columns")
-ONLY_SHOWN = ("name", "earlier", "equivalence")
-NOT_OF_RESULTS = ("sweep", "max_vif")
-GROUP_DESIGN = (
-    *("paired", "where", "studies", "covariates", "uncentered", "categorical", "design"),
-    *("effect", "mixed_effects", "variance_by"),
-)
+from latentbold.core.settings import Kind, Reference, Section, refer
+from latentbold.group.settings import GroupEffect
+from latentbold.plan.first_level import GlmModel
+from latentbold.plan.schema import Foundation, Plan
+from latentbold.roi.settings import Hypothesis, Prediction
+from latentbold.tables.syntax import fold, names_in
 
 Inputs = dict[str, list[str]]
+"""By fit, the columns that its model reads unless told otherwise."""
 
 
-def dependencies(plan: dict[str, Any], index: int, inputs: Inputs) -> dict[str, Any]:
-    """Cut a resolved plan down to what decides one of its hypotheses.
+def dependencies(
+    plan: Plan, hypothesis: Hypothesis, inputs: Inputs, spell: Callable[[Path], str]
+) -> dict[str, Any]:
+    """Cut a plan down to the keys that decide a hypothesis. `spell` stands in for each file."""
+    found = _of_one(plan, hypothesis, inputs, spell)
+    if hypothesis.family:
+        family = (other for other in plan.hypothesis if other.family == hypothesis.family)
+        members = [_of_one(plan, other, inputs, spell) for other in family]
+        found["family"] = sorted(members, key=lambda member: str(member["hypothesis"]))
+    return found
 
-    Parameters
-    ----------
-    inputs
-        The columns that each fit's model reads unless told otherwise.
+
+def _of_one(
+    plan: Plan, hypothesis: Hypothesis, inputs: Inputs, spell: Callable[[Path], str]
+) -> dict[str, Any]:
+    def keys(value: Section | Path | str) -> Any:
+        if isinstance(value, Section):
+            return value.model_dump(mode="json", context={"spell_path": spell})
+        return spell(value) if isinstance(value, Path) else value
+
+    found = keys(plan.part(Foundation))
+    found["hypothesis"] = keys(hypothesis.part(Prediction))
+    found["roi_tests"] = {"permutations": plan.roi_tests.permutations}
+    test = plan.group_tests.get(hypothesis.group or "")
+    contrasts = test.paired if test and test.paired else (hypothesis.contrast,)
+    waiting = [*hypothesis.references(), *plan.exclusions.references()]
+    while waiting:
+        for section, name, entry in _targets(plan, waiting.pop(), contrasts):
+            if name in found.setdefault(section, {}):
+                continue
+            found[section][name] = keys(entry)
+            if isinstance(entry, Section):
+                waiting += entry.references()
+            elif isinstance(entry, str):
+                waiting += refer(Kind.COLUMN, names_in(entry))
+            if section == "behavior":
+                waiting += refer(
+                    Kind.COLUMN, plan.behavior[name].columns_read(inputs.get(name, []))
+                )
+    return found
+
+
+def _targets(
+    plan: Plan, reference: Reference, contrasts: tuple[str, ...]
+) -> Iterator[tuple[str, str, Section | Path | str]]:
+    """Yield the section, name and deciding keys of each entry that a reference leads to.
+
+    Of a GLM's contrasts, only those among `contrasts` count.
     """
-    hypothesis = plan["hypothesis"][index]
-    base = _of_test(plan, hypothesis, inputs)
-    if hypothesis["family"]:
-        family = (other for other in plan["hypothesis"] if other["family"] == hypothesis["family"])
-        members = [_of_test(plan, other, inputs) for other in family]
-        base["family"] = sorted(members, key=lambda member: str(member["hypothesis"]))
-    return base
-
-
-def _of_test(plan: dict[str, Any], hypothesis: dict[str, Any], inputs: Inputs) -> dict[str, Any]:
-    group = plan["group"].get(hypothesis["group"], {})
-    contrasts = group.get("paired") or [hypothesis["contrast"]]
-    picked: dict[str, Any] = {
-        "hypothesis": {key: value for key, value in hypothesis.items() if key not in ONLY_SHOWN},
-        "roi": {hypothesis["roi"]: plan["roi"][hypothesis["roi"]]},
-        "roi_tests": {"permutations": plan["roi_tests"]["permutations"]},
-        "group": {hypothesis["group"]: {key: group[key] for key in GROUP_DESIGN}}
-        if group
-        else None,
-        "studies": {name: plan["studies"][name] for name in group.get("studies", [])} or None,
-        "glm": {},
-    }
-    for name, glm in plan["glm"].items():
-        used = {key: text for key, text in glm["contrasts"].items() if f"{name}.{key}" in contrasts}
-        if used:
-            settings = {key: value for key, value in glm.items() if key not in NOT_OF_RESULTS}
-            optional = sorted(set(used) & set(glm["optional_contrasts"]))
-            picked["glm"][name] = settings | {"contrasts": used, "optional_contrasts": optional}
-    handled = {*picked, *OTHER_ANALYSES, *REACHED_BY_NAME}
-    picked |= {key: value for key, value in plan.items() if key not in handled}
-    return {key: value for key, value in picked.items() if value not in (None, {})} | _reached(
-        plan, picked, inputs
-    )
-
-
-def _reached(plan: dict[str, Any], picked: dict[str, Any], inputs: Inputs) -> dict[str, Any]:
-    """Follow names to the fits, summaries and derived columns that they use, and on from those."""
-    glms = picked["glm"].values()
-    fits = {name for glm in glms for name in glm["behavior"]}
-    covariates = words([picked["group"]])
-    found: dict[str, dict[str, Any]] = {
-        "behavior": {
-            name: fit
-            for name, fit in plan["behavior"].items()
-            if name in fits or any(word.startswith(f"{name.casefold()}.") for word in covariates)
-        },
-        "summary": {
-            name: summary
-            for name, summary in plan.get("summary", {}).items()
-            if any(word.startswith(name.casefold()) for word in covariates)
-        },
-        "columns": {},
-    }
-    read = [inputs.get(name, []) for name in found["behavior"]]
-    while True:
-        used = words([[glm["events"] for glm in glms], read, found])
-        columns = {n: text for n, text in plan["columns"].items() if n.casefold() in used}
-        if columns == found["columns"]:
-            return {section: entries for section, entries in found.items() if entries}
-        found["columns"] = columns
+    kind, name = reference.kind, reference.name
+    if kind == Kind.ROI:
+        yield "roi", name, plan.roi[name]
+    if kind == Kind.STUDY:
+        yield "studies", name, plan.studies[name]
+    if kind == Kind.TEST:
+        yield "group", name, plan.group_tests[name].part(GroupEffect)
+    if kind == Kind.FIT:
+        yield "behavior", name, plan.behavior[name]
+    if kind == Kind.CONTRAST:
+        for key, glm in plan.glm.items():
+            used = {c: rows for c, rows in glm.contrasts.items() if f"{key}.{c}" in contrasts}
+            if used:
+                optional = sorted(set(used) & set(glm.optional_contrasts))
+                update = {"contrasts": used, "optional_contrasts": optional}
+                yield "glm", key, glm.part(GlmModel).model_copy(update=update)
+    if kind in (Kind.COLUMN, Kind.COVARIATE):
+        for key, fit in plan.behavior.items():
+            if fold(name).startswith(f"{fold(key)}."):  # one of its latents or parameters
+                yield "behavior", key, fit
+    if kind == Kind.COLUMN:
+        yield from (
+            ("columns", k, text) for k, text in plan.columns.items() if fold(k) == fold(name)
+        )
+    if kind == Kind.COVARIATE:
+        for key, summary in plan.summary.items():
+            if fold(name) == fold(key) or (summary.by and fold(name).startswith(f"{fold(key)}_")):
+                yield "summary", key, summary

@@ -1,171 +1,31 @@
-"""The plan's first-level sections."""
+"""The plan's `[first_level]` and `[glm.*]`: a design, how it is fitted, and what is checked."""
 
-from collections.abc import Mapping, Sequence
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Self
 
-from pydantic import (
-    BeforeValidator,
-    Field,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import Field, model_validator
 
-from latentbold.core import limits
-from latentbold.core.errors import InputError, listing, unknown
-from latentbold.core.regressor_names import Hrf, modulated, suffixes
-from latentbold.plan.base import Many, Name, Section, Where
-from latentbold.tables.syntax import names_in, weights
-
-HIGH_VIF = 5
-
-Share = Annotated[float, Field(ge=0, le=1)]
+from latentbold.core.settings import Many
+from latentbold.glm.settings import Estimation
+from latentbold.regressors.settings import DesignOptions, DesignSpec
 
 
-def _spaced(hrf: Any) -> Any:
-    return " + ".join(term.strip() for term in hrf.split("+")) if isinstance(hrf, str) else hrf
-
-
-class FirstLevel(Section):
+class FirstLevel(Estimation, DesignOptions):
     """Settings for every GLM. A GLM may override any of them."""
 
-    hrf: Annotated[Hrf, BeforeValidator(_spaced)] = "spm"
-    """The haemodynamic response. Derivatives add the regressors `<name>_derivative` and
-    `<name>_dispersion`; "fir" makes `<name>_delay_<n>` in place of `<name>`."""
-    fir_delays: Many[NonNegativeInt] = []
-    """For "fir": the delays to estimate, in volumes, such as `[0, 1, 2, 3, 4, 5]`."""
-    high_pass_seconds: NonNegativeFloat = 128
-    """The cut-off period of the cosine drift basis; 0 for none."""
-    noise_model: Literal["ar1+white", "ar1", "ols"] = "ar1+white"
-    """The model of autocorrelation."""
-    smoothing_fwhm: Annotated[float, Field(ge=0, le=100)] = 0
-    """Gaussian smoothing within the brain mask, in mm."""
-    scaling: Literal["percent", "grand_mean", "none"] = "percent"
-    """The unit of the effects: percent of each voxel's mean, percent of the run's mean over the
-    mask, or the image's own."""
-    confounds: Many[str] = []
-    """Columns of the confounds files: names, shell patterns, or nilearn's strategies ("motion",
-    "wm_csf", "high_pass", "scrub", "simple", "scrubbing", "compcor")."""
-    censor_fd: PositiveFloat | None = None
-    """Give a regressor to each volume whose framewise displacement is over this, in mm."""
-    runs: Literal["separate", "concatenate"] = "separate"
-    """Whether runs share their task regressors."""
-    combine: Literal["precision", "equal"] = "precision"
-    """How runs are weighted; "equal" is as in SPM."""
-    zscore: bool = False
-    """Divide each modulator by its SD, which is one for all of a participant's runs."""
-    orthogonalize: bool = False
-    """Take from each modulator what its event and the modulators before it explain, as SPM can."""
     max_vif: Annotated[float, Field(ge=1)] | None = None
     """Stop before any fit if a regressor's or a contrast's VIF is over this."""
-    late_events: Literal["error", "drop"] = "error"
-    """What to do with events that start after their run ends, as when a scan was cut short."""
-
-    @model_validator(mode="after")
-    def _check_high_pass(self) -> Self:
-        if 0 < self.high_pass_seconds < 10:
-            raise ValueError("high_pass_seconds is a period, such as 128, and not a rate in Hz")
-        return self
 
 
-class Part(Section):
-    """One of several selections that share an event's regressors."""
-
-    where: Where = {}
-    """The rows to take, among those that the event's own `where` allows."""
-    onset: str | None = None
-    """The column of onsets. Default: the event's."""
-    duration: NonNegativeFloat | str | None = None
-    """Seconds, or a column. Default: the event's."""
-    modulators: Many[str] | dict[str, str] | None = None
-    """Default: the event's. A table such as `{ rpe = "rpe_self" }` feeds a modulator from a column
-    of another name."""
+class GlmModel(Estimation, DesignSpec):
+    """All that decides a GLM's maps."""
 
 
-class Event(Section):
-    """Rows of the events that share regressors."""
-
-    where: Where | None = None
-    """The rows to take; it sees `run`, latents, `missed` and derived columns too. Default: those
-    whose `trial_type` is the event's name."""
-    onset: str = "onset"
-    """The column of onsets."""
-    duration: NonNegativeFloat | str = "duration"
-    """Seconds, or a column."""
-    modulators: Many[str] | dict[str, str] = []
-    """Latents or columns; each makes a regressor `<event>_x_<modulator>`. A table such as
-    `{ value = "rl.chosen_value" }` names them."""
-    center: bool = True
-    """Subtract each modulator's mean over this event's trials in the run (in all runs, when they
-    are concatenated)."""
-    amplitude: str | None = None
-    """A column that gives the height of the event's own regressor, as it stands. Rows where it is
-    n/a are left out and counted."""
-    parts: list[Part] = []
-    """Several selections, such as screens with their own onset columns, to merge."""
-    optional: bool = False
-    """Allow the event, or a value in its `where`, to occur for no one in the dataset."""
-
-    def selections(self, name: str) -> list[tuple[list[Where], str, float | str, dict[str, str]]]:
-        """Give each part's conditions, onset, duration, and the column of each modulator."""
-        found = []
-        for part in self.parts or [Part()]:
-            wheres = [where for where in (self.where, part.where or None) if where is not None]
-            given = self.modulators if part.modulators is None else part.modulators
-            found.append(
-                (
-                    wheres or [{"trial_type": name}],
-                    part.onset or self.onset,
-                    self.duration if part.duration is None else part.duration,
-                    given if isinstance(given, dict) else {column: column for column in given},
-                )
-            )
-        return found
-
-    def modulator_names(self) -> list[str]:
-        """List the modulators of all parts, in order."""
-        return list(dict.fromkeys(key for *_, columns in self.selections("") for key in columns))
-
-
-class Glm(FirstLevel):
+class Glm(GlmModel, FirstLevel):
     """One first-level model. Keys of `[first_level]` that it leaves out come from there."""
 
-    behavior: Many[str] = []
-    """The fits whose latents join the events as columns."""
-    events: Annotated[dict[Name, Event], Field(min_length=1)]
-    """The events, by name."""
-    contrasts: dict[Name, str | Annotated[list[str], Field(min_length=1)]] = {}
-    """Weighted sums of regressors or confounds; a list makes an F contrast."""
-    optional_contrasts: Many[str] = []
-    """Contrasts that a participant may lack, as when their fit leaves a modulator constant. They
-    get no map for it, and its group tests go on without them and say so."""
     sweep: dict[str, Many[float]] = {}
     """Other values of the learning model's parameters at which to fit the GLM again, one parameter
     at a time. It is set in all of the GLM's fits, unless named in full (`"rl.alpha"`)."""
-
-    def regressors(self) -> list[str]:
-        """Name the task regressors, in the order of the design."""
-        return [
-            base + ending
-            for name, event in self.events.items()
-            for base in [name, *(modulated(name, key) for key in event.modulator_names())]
-            for ending in suffixes(self.hrf, self.fir_delays)
-        ]
-
-    def contrast_weights(self, nuisance: Sequence[str]) -> dict[str, list[dict[str, float]]]:
-        """Give each contrast's rows, as weights on the task regressors and these other columns."""
-        names = dict.fromkeys([*self.regressors(), *nuisance])
-        found = {}
-        for name, given in self.contrasts.items():
-            # Several rows make an F test, so a list of one is given twice, which changes nothing.
-            rows = [given] if isinstance(given, str) else given * 2 if len(given) == 1 else given
-            try:
-                found[name] = [weights(row, names) for row in rows]
-            except InputError as error:
-                raise InputError(f"contrasts.{name}: {error}") from None
-        return found
 
     def swept(self, key: str) -> tuple[list[str], str]:
         """Give the fits and the parameter that a key of `sweep` means."""
@@ -175,77 +35,7 @@ class Glm(FirstLevel):
         return self.behavior, key
 
     @model_validator(mode="after")
-    def _check(self) -> Self:
-        if (self.hrf == "fir") != bool(self.fir_delays):
-            raise ValueError('hrf = "fir" and fir_delays go together: give both or neither')
-        count = sum(1 + len(event.modulator_names()) for event in self.events.values())
-        if count * len(suffixes(self.hrf, self.fir_delays)) > limits.REGRESSORS:
-            raise ValueError(f"it has more regressors than the limit of {limits.REGRESSORS:,}")
-        names = self.regressors()
-        if repeated := [name for name in set(names) if names.count(name) > 1 or name == "constant"]:
-            raise ValueError(f"two regressors would be named '{min(repeated)}'. Rename one")
+    def _check_sweep(self) -> Self:
         if self.sweep and not self.behavior:
             raise ValueError("a sweep needs a fit. Name one in `behavior`")
-        for name in set(self.optional_contrasts) - set(self.contrasts):
-            raise unknown("contrast", name, self.contrasts, "optional_contrasts")
-        self.contrast_weights(["constant", *self._possible_confounds()])
         return self
-
-    def _possible_confounds(self) -> list[str]:
-        """List names in contrasts that only the confounds files can vouch for."""
-        if not self.confounds:
-            return []
-        known = self.regressors()
-        rows = [r for c in self.contrasts.values() for r in ([c] if isinstance(c, str) else c)]
-        used = [name for row in rows if row not in known for name in names_in(row)]
-        return [name for name in used if "_x_" not in name or name.startswith(("trans_", "rot_"))]
-
-
-class Limits(Section):
-    """Limits past which data are left out of the imaging analysis."""
-
-    mean_fd: PositiveFloat | None = None
-    """Mean framewise displacement, in mm."""
-    max_fd: PositiveFloat | None = None
-    """The largest framewise displacement, in mm."""
-    high_motion: Share | None = None
-    """The share of volumes whose framewise displacement is over `fd_threshold`."""
-    missed: Share | None = None
-    """The share of trials that were missed."""
-
-
-class Exclusions(Section):
-    """Rules that leave runs or participants out of every GLM. Behavioural fits keep them."""
-
-    run: Limits = Limits()
-    """Limits for each run."""
-    participant: Limits = Limits()
-    """Limits for each participant, over the runs that remain."""
-    min_runs: PositiveInt = 1
-    """Leave out a participant with fewer runs remaining."""
-    fd_threshold: PositiveFloat = 0.5
-    """The framewise displacement, in mm, that `high_motion` counts."""
-    behavior: str | None = None
-    """The fit that tells which trials were missed. Default: a `missed` column of the events or of
-    `[columns]`, over the trials where it is not n/a; failing that, the first fit."""
-
-
-def check_first_level(
-    glms: Mapping[str, Glm],
-    compared: Mapping[str, Sequence[str]],
-    exclusions: Exclusions,
-    fits: Sequence[str],
-) -> None:
-    """Check what spans sections; `compared` holds the GLMs of each model selection."""
-    if exclusions.behavior is not None and exclusions.behavior not in fits:
-        raise unknown("fit", exclusions.behavior, fits, "exclusions.behavior")
-    for name, glm in glms.items():
-        if not glm.contrasts and not any(name in names for names in compared.values()):
-            raise InputError(f"glm.{name} needs the key 'contrasts', or a model selection to join.")
-    for selection, names in compared.items():
-        for key in ("smoothing_fwhm", "scaling", "noise_model"):
-            if len({getattr(glms[name], key) for name in names if name in glms}) > 1:
-                raise InputError(
-                    f"model_selection.{selection}: {listing(names)} differ in {key}, so they do "
-                    "not see the same data. Give them the same value."
-                )

@@ -1,15 +1,12 @@
 """Read a plan, and word its faults for the person who wrote it."""
 
 import tomllib
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from pydantic import ValidationError
-from pydantic_core import ErrorDetails
-
-from latentbold.core.errors import InputError, combined, unknown
+from latentbold.core.errors import InputError
 from latentbold.core.files import read_text
+from latentbold.core.validation import validate
 from latentbold.plan.schema import Plan
 
 TOML_HINTS = {
@@ -64,65 +61,4 @@ def read_toml(path: Path) -> dict[str, Any]:
 
 def make_plan(keys: dict[str, Any], folder: Path = Path(), source: str = "The plan") -> Plan:
     """Validate a plan given as a dictionary, whose paths are relative to `folder`."""
-    try:
-        return Plan.model_validate(keys, context={"root": folder})
-    except ValidationError as error:
-        raise combined(f"{source}: {text}" for text in _explain(error.errors(), keys)) from None
-
-
-def _explain(faults: list[ErrorDetails], keys: dict[str, Any]) -> Iterator[str]:
-    """Say one thing about each faulty key. A misspelt key explains a missing one."""
-    misspelt = [fault for fault in faults if fault["type"] == "extra_forbidden"]
-    told: set[tuple[str | int, ...]] = set()
-    for fault in misspelt or faults:
-        path = _key_path(fault, keys)
-        inherited = path[:1] == ("glm",) and ("first_level", *fault["loc"][2:3]) in told
-        if path in told or inherited:
-            continue
-        told.add(path)
-        if fault["type"] == "extra_forbidden":
-            yield str(unknown("key", path[-1], _allowed(path[:-1]), _dotted(path[:-1])))
-        elif fault["type"] == "missing":
-            yield f"{_dotted(path)} needs the key '{fault['loc'][-1]}'."
-        elif fault["type"] == "value_error":
-            yield f"{_dotted(path)}: {fault['ctx']['error']}".removeprefix(": ")
-        else:
-            expected = fault["msg"].partition(" or instance of")[0].replace("dictionary", "table")
-            expected = expected.removeprefix("Input ")
-            yield f"{_dotted(path)} is {str(fault['input'])[:80]!r}, but {expected}."
-
-
-def _key_path(fault: ErrorDetails, keys: Any) -> tuple[str | int, ...]:
-    """Keep the steps of a fault's location that are keys in the file, not names of types."""
-    path = []
-    for step in fault["loc"]:
-        in_list = isinstance(keys, list) and isinstance(step, int) and step < len(keys)
-        if in_list or (isinstance(keys, dict) and step in keys):
-            path.append(step)
-            keys = keys[step]
-    return tuple(path)
-
-
-def _dotted(path: tuple[str | int, ...]) -> str:
-    steps = (f"[{step + 1}]" if isinstance(step, int) else f".{step}" for step in path)
-    return "".join(steps).removeprefix(".")
-
-
-def _allowed(path: tuple[str | int, ...]) -> list[str]:
-    """List the keys that the schema allows in the table at this path."""
-    schema = Plan.model_json_schema()
-
-    def tables(node: Any) -> Iterator[dict[str, Any]]:
-        if not isinstance(node, dict):
-            return
-        if "$ref" in node:
-            node = schema["$defs"][node["$ref"].rpartition("/")[2]]
-        yield node
-        for inner in [*node.get("anyOf", []), node.get("items")]:
-            yield from tables(inner)
-
-    nodes = [schema]
-    for step in (step for step in path if isinstance(step, str)):
-        inner = (n.get("properties", {}).get(step, n.get("additionalProperties")) for n in nodes)
-        nodes = [table for node in inner for table in tables(node)]
-    return list(dict.fromkeys(key for node in nodes for key in node.get("properties", {})))
+    return validate(Plan, keys, source, folder)

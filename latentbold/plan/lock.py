@@ -3,8 +3,9 @@
 import hashlib
 import json
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -30,7 +31,7 @@ class Deviation:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class LockComparison:
     """A plan beside its lock. `statuses` has one entry for each of the plan's hypotheses."""
 
     digest: str
@@ -60,17 +61,22 @@ def read_lock(path: Path) -> dict[str, Any]:
     return lock
 
 
-def compare(plan: Plan) -> Comparison | None:
+def compare(plan: Plan) -> LockComparison | None:
     """Compare a plan with the lock beside it, if there is one."""
     if plan.path is None or not os.path.lexists(lock_path(plan.path)):
         return None
     folder = plan.path.parent
     lock = read_lock(lock_path(plan.path))
-    locked = make_plan(lock["plan"], folder, str(lock_path(plan.path)))
-    then = _spelt(locked, lambda path: lock["files"][os.path.relpath(path, folder)])
-    now = _spelt(plan, _hash)
-    bases = [dependencies(then, index, lock["inputs"]) for index in range(len(locked.hypothesis))]
-    current = [dependencies(now, index, lock["inputs"]) for index in range(len(plan.hypothesis))]
+    locked = _spelt_out(make_plan(lock["plan"], folder, str(lock_path(plan.path))))
+    plan, hash_now = _spelt_out(plan), cache(_hash)
+
+    def hash_then(path: Path) -> str:
+        return str(lock["files"][os.path.relpath(path, folder)])
+
+    then = locked.model_dump(mode="json", context={"spell_path": hash_then})
+    now = plan.model_dump(mode="json", context={"spell_path": hash_now})
+    bases = [dependencies(locked, each, lock["inputs"], hash_then) for each in locked.hypothesis]
+    current = [dependencies(plan, each, lock["inputs"], hash_now) for each in plan.hypothesis]
     fallen = {
         hypothesis.title: dict(_flat(base))
         for hypothesis, base in zip(locked.hypothesis, bases, strict=True)
@@ -86,7 +92,7 @@ def compare(plan: Plan) -> Comparison | None:
 
     deviations = [Deviation(key, old, new, demotes(key)) for key, old, new in changes]
     labels = ["confirmatory" if base in bases else "exploratory" for base in current]
-    return Comparison(lock["digest"], labels, deviations)
+    return LockComparison(lock["digest"], labels, deviations)
 
 
 def statuses(plan: Plan) -> list[str]:
@@ -95,12 +101,13 @@ def statuses(plan: Plan) -> list[str]:
     return comparison.statuses if comparison else ["exploratory"] * len(plan.hypothesis)
 
 
-def _spelt(plan: Plan, spell: Callable[[Path], str]) -> dict[str, Any]:
-    whole = plan.model_copy(update={"group": plan.group_tests})  # the default test counts too
-    keys = whole.model_dump(mode="json", context={"spell_path": spell})
-    for fit in keys["behavior"].values():
-        fit["prior_by"] = fit["prior_by"] or "none"  # saying so outright changes no number
-    return keys
+def _spelt_out(plan: Plan) -> Plan:
+    """State the default group test and the shared prior, so that stating them is no deviation."""
+    fits = {
+        name: fit.model_copy(update={"prior_by": fit.prior_by or "none"})
+        for name, fit in plan.behavior.items()
+    }
+    return plan.model_copy(update={"group": plan.group_tests, "behavior": fits})
 
 
 def _hash(path: Path) -> str:

@@ -1,21 +1,24 @@
 """The plan: one file that states a whole analysis."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Collection, Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
 
 from pydantic import NonNegativeInt, PrivateAttr, model_validator
 
-from latentbold.core.errors import InputError, unknown
-from latentbold.core.files import label
-from latentbold.plan.base import Expression, File, Many, Name, Section, words
-from latentbold.plan.behavior import BehaviorChecks, Fit, Summary, check_behavior
+from latentbold.behavior.settings import BehaviorChecks, FitSection, Summary
+from latentbold.core.errors import InputError, listing, unknown
+from latentbold.core.files import require_distinct_labels
+from latentbold.core.settings import File, Kind, Many, Name, Reference, Section
+from latentbold.group.settings import Conjunction, GroupTest, SelectionSection, split_study
 from latentbold.plan.data import Data
-from latentbold.plan.first_level import Exclusions, FirstLevel, Glm, check_first_level
-from latentbold.plan.group import Conjunction, GroupTest, Hypothesis, ModelSelection, Roi, RoiTests
-from latentbold.plan.group_names import check_group_names
+from latentbold.plan.first_level import FirstLevel, Glm
+from latentbold.regressors.settings import Exclusions
+from latentbold.roi.settings import Hypothesis, Roi, RoiTests
+from latentbold.tables.settings import Expression
+from latentbold.tables.syntax import fold, names_in
 
 
 class Replication(Section):
@@ -28,8 +31,8 @@ class Replication(Section):
     """Group tests to add there, such as pooled ones."""
 
 
-class Plan(Section):
-    """A whole analysis."""
+class Foundation(Section):
+    """The keys on which every result rests."""
 
     format: Literal[1] = 1
     """The version of the plan format."""
@@ -37,9 +40,16 @@ class Plan(Section):
     """The same inputs and seed give the same results, at any `--nprocs`."""
     data: Data = Data()
     """Which files to analyse."""
+    exclusions: Exclusions = Exclusions()
+    """Rules on motion and missed trials that leave runs or participants out of every GLM."""
+
+
+class Plan(Foundation):
+    """A whole analysis."""
+
     columns: dict[Name, Expression] = {}
     """Columns derived, run by run, from the events and latents."""
-    behavior: dict[Name, Fit] = {}
+    behavior: dict[Name, FitSection] = {}
     """Named fits of learning models; several are compared."""
     behavior_checks: BehaviorChecks = BehaviorChecks()
     """Cross-validation, recovery and other checks of the fits."""
@@ -47,8 +57,6 @@ class Plan(Section):
     """Named averages of each participant's behaviour or latents."""
     first_level: FirstLevel = FirstLevel()
     """Settings for every GLM."""
-    exclusions: Exclusions = Exclusions()
-    """Rules on motion and missed trials that leave runs or participants out of every GLM."""
     glm: dict[Name, Glm] = {}
     """Named first-level models."""
     roi: dict[Name, Roi] = {}
@@ -63,7 +71,7 @@ class Plan(Section):
     """Other result folders, for conjunctions and pooled tests."""
     conjunction: dict[Name, Conjunction] = {}
     """Named minimum-T conjunctions."""
-    model_selection: dict[Name, ModelSelection] = {}
+    model_selection: dict[Name, SelectionSection] = {}
     """Named comparisons of GLMs."""
     replication: Replication = Replication()
     """Analyses for the plan that `replicate` drafts."""
@@ -95,10 +103,58 @@ class Plan(Section):
         """The group tests that run."""
         return self.group or {"mean": GroupTest()}
 
+    def sections(self) -> Iterator[tuple[str, Section]]:
+        """Yield each table of the plan, and its place as messages give it."""
+        for key, value in self:
+            if isinstance(value, Section):
+                yield key, value
+            elif isinstance(value, list):
+                yield from ((f"{key} {number}", each) for number, each in enumerate(value, 1))
+            elif isinstance(value, dict):
+                tables = (item for item in value.items() if isinstance(item[1], Section))
+                yield from ((f"{key}.{name}", table) for name, table in tables)
+
     @cached_property
-    def words(self) -> set[str]:
-        """Every name that the sections on events could mean as a column, in lower case."""
-        return words(self.model_dump(include={"columns", "behavior", "summary", "glm"}))
+    def columns_named(self) -> set[str]:
+        """Every column of the events that the plan names, spelt for comparison."""
+        named = [name for _, section in self.sections() for name in section.named(Kind.COLUMN)]
+        named += [name for expression in self.columns.values() for name in names_in(expression)]
+        return set(map(fold, named))
+
+    def check_references(self, contrasts: list[str] | None) -> None:
+        """Refuse a name that stands for nothing. `contrasts` have maps; None if not yet known."""
+        known: dict[Kind, Collection[str] | None] = {
+            Kind.FIT: self.behavior,
+            Kind.GLM: self.glm,
+            Kind.ROI: self.roi,
+            Kind.MASK: [*self.roi, *self.conjunction],
+            Kind.TEST: self.group_tests,
+            Kind.STUDY: self.studies,
+        }
+        for place, section in self.sections():
+            for reference in section.references():
+                where = f"{place}.{reference.key}" if reference.key else place
+                names = known.get(reference.kind)
+                if names is not None and reference.name not in names:
+                    raise unknown(reference.kind, reference.name, names, where)
+                if reference.kind == Kind.CONTRAST and contrasts is not None:
+                    self._check_contrast(
+                        reference, contrasts, where, isinstance(section, Conjunction)
+                    )
+
+    def _check_contrast(
+        self, reference: Reference, contrasts: list[str], where: str, across_studies: bool
+    ) -> None:
+        name = reference.name
+        if across_studies and split_study(name, self.studies)[0]:
+            return  # the other study's folder says what it has
+        if across_studies and ":" in name and name not in contrasts:
+            raise unknown(Kind.STUDY, name.partition(":")[0], self.studies, where)
+        if reference.test:
+            contrasts = list(self.group_tests[reference.test].tested(contrasts))
+            where += f" (group.{reference.test})"
+        if name not in contrasts:
+            raise unknown(Kind.CONTRAST, name, contrasts, where)
 
     @property
     def files(self) -> list[Path]:
@@ -124,29 +180,44 @@ class Plan(Section):
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
-        check_behavior(self.behavior, self.behavior_checks)
         for section in ("behavior", "glm", "roi", "group", "conjunction", "model_selection"):
-            _distinct_labels(getattr(self, section), section)
+            require_distinct_labels(getattr(self, section), section)
         for name, glm in self.glm.items():
-            _distinct_labels(glm.contrasts, f"glm.{name}.contrasts")
-            for fit in glm.behavior:
-                if fit not in self.behavior:
-                    raise unknown("fit", fit, self.behavior, f"glm.{name}.behavior")
-        compared = {name: chosen.glms for name, chosen in self.model_selection.items()}
-        check_first_level(self.glm, compared, self.exclusions, list(self.behavior))
+            require_distinct_labels(glm.contrasts, f"glm.{name}.contrasts")
         if len(set(self.contrasts)) < len(self.contrasts):
             raise InputError("two contrasts share one `glm.contrast` name. Drop the dots in them.")
-        check_group_names(self)
+        if "this" in self.studies:
+            raise InputError("studies: 'this' stands for the present study. Choose another name.")
+        self._check_conjunctions()
+        self.check_references(self.t_contrasts if self.glm else None)
+        self._check_selections()
         return self
 
+    def _check_conjunctions(self) -> None:
+        tests = self.group_tests
+        for test in tests.values():
+            if test.mask in self.roi and test.mask in self.conjunction:
+                raise InputError(f"'{test.mask}' is both an ROI and a conjunction. Rename one.")
+        usable = [name for name, test in tests.items() if test.mask not in self.conjunction]
+        for name, conjunction in self.conjunction.items():
+            for study, _, used in conjunction.terms(self.studies):
+                if study is None and used is not None and used not in usable:
+                    kind = "group test, not masked by a conjunction,"
+                    raise unknown(kind, used, usable, f"conjunction.{name}")
 
-def _distinct_labels(names: Iterable[str], where: str) -> None:
-    """Refuse names that would share a file, even on a disk that ignores case."""
-    seen: dict[str, str] = {}
-    for name in names:
-        other = seen.setdefault(label(name).casefold(), name)
-        if other != name:
-            raise InputError(
-                f"{where}: '{other}' and '{name}' would both be '{label(name)}' in file names, "
-                "which keep only letters and digits. Rename one."
-            )
+    def _check_selections(self) -> None:
+        compared = {glm for selection in self.model_selection.values() for glm in selection.glms}
+        for name, glm in self.glm.items():
+            if not glm.contrasts and name not in compared:
+                raise InputError(
+                    f"glm.{name} needs the key 'contrasts', or a model selection to join."
+                )
+        for name, selection in self.model_selection.items():
+            if len(set(selection.glms)) < len(selection.glms):
+                raise InputError(f"model_selection.{name}.glms names a GLM twice.")
+            for key in ("smoothing_fwhm", "scaling", "noise_model"):
+                if len({getattr(self.glm[glm], key) for glm in selection.glms}) > 1:
+                    raise InputError(
+                        f"model_selection.{name}: {listing(selection.glms)} differ in {key}, so "
+                        "they do not see the same data. Give them the same value."
+                    )

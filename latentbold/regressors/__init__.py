@@ -1,24 +1,13 @@
 """From events, latents and confounds to design matrices, and their collinearity."""
 
-from latentbold.regressors.collinearity import variance_inflation
-from latentbold.regressors.confounds import Nuisance, nuisance_regressors
-from latentbold.regressors.design import (
-    concatenated,
-    cosine_drift,
-    design_matrix,
-    frame_times,
-    task_regressors,
-)
-from latentbold.regressors.events import Event
+from latentbold.core.lazy import exports
 
-__all__ = [
-    "Event",
-    "Nuisance",
-    "concatenated",
-    "cosine_drift",
-    "design_matrix",
-    "frame_times",
-    "nuisance_regressors",
-    "task_regressors",
-    "variance_inflation",
-]
+__all__, __getattr__, __dir__ = exports(
+    __name__,
+    {
+        ".collinearity": "variance_inflation",
+        ".confounds": "Nuisance nuisance_regressors",
+        ".design": "concatenated cosine_drift design_matrix frame_times task_regressors",
+        ".events": "Event",
+    },
+)

@@ -9,9 +9,13 @@ from fnmatch import fnmatchcase
 
 import numpy as np
 import pandas as pd
+from pydantic import PositiveFloat
 
 from latentbold.core.errors import InputError, listing, unknown
+from latentbold.core.settings import Several
+from latentbold.core.validation import checked
 from latentbold.regressors.design import cosine_drift
+from latentbold.regressors.settings import HighPass
 from latentbold.tables.columns import find_column, numbers, place, source
 
 
@@ -115,12 +119,13 @@ def censored(table: pd.DataFrame, confounds: Sequence[str], censor_fd: float | N
     return flags
 
 
+@checked
 def nuisance_regressors(
     table: pd.DataFrame,
-    tr: float,
-    confounds: Sequence[str] = (),
-    high_pass_seconds: float = 128.0,
-    censor_fd: float | None = None,
+    tr: PositiveFloat,
+    confounds: Several[str] = (),
+    high_pass_seconds: HighPass = 128.0,
+    censor_fd: PositiveFloat | None = None,
 ) -> Nuisance:
     """Build a run's nuisance columns.
 

@@ -6,20 +6,30 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
+from pydantic import NonNegativeInt, PositiveFloat, PositiveInt
 
 from latentbold.core.errors import InputError
-from latentbold.core.regressor_names import suffixes
+from latentbold.core.settings import Several
+from latentbold.core.validation import checked
 from latentbold.regressors.events import Event
 from latentbold.regressors.hrf import responses
+from latentbold.regressors.names import check_basis, suffixes
+from latentbold.regressors.settings import HighPass, HrfName
 from latentbold.stats.estimability import Floats
 
 
-def frame_times(n_volumes: int, tr: float, start_time: float | None = None) -> Floats:
+@checked
+def frame_times(
+    n_volumes: PositiveInt, tr: PositiveFloat, start_time: float | None = None
+) -> Floats:
     """Give the time that each volume stands for: by default, the middle of its acquisition."""
     return (tr / 2 if start_time is None else start_time) + tr * np.arange(n_volumes, dtype=float)
 
 
-def cosine_drift(n_volumes: int, tr: float, high_pass_seconds: float = 128.0) -> pd.DataFrame:
+@checked
+def cosine_drift(
+    n_volumes: PositiveInt, tr: PositiveFloat, high_pass_seconds: HighPass = 128.0
+) -> pd.DataFrame:
     """Give the cosines with periods of ``high_pass_seconds`` or more; none if that is 0."""
     count = int(2 * n_volumes * tr / high_pass_seconds + 1e-9) if high_pass_seconds else 0
     orders = np.arange(1, min(count, n_volumes - 1) + 1)
@@ -29,11 +39,12 @@ def cosine_drift(n_volumes: int, tr: float, high_pass_seconds: float = 128.0) ->
     )
 
 
+@checked
 def task_regressors(
     events: Sequence[Event],
     times: Sequence[Floats],
-    hrf: str = "spm",
-    fir_delays: Sequence[int] = (),
+    hrf: HrfName = "spm",
+    fir_delays: Several[NonNegativeInt] = (),
     concatenate: bool = False,
 ) -> list[pd.DataFrame]:
     """Convolve events, run by run.
@@ -53,6 +64,7 @@ def task_regressors(
     -------
     One data frame a run. A regressor that would be zero throughout a run is left out of it.
     """
+    check_basis(hrf, fir_delays)
     endings = suffixes(hrf, fir_delays)
     stops = np.cumsum([len(run) for run in times])
     rows = [slice(stop - len(run), stop) for stop, run in zip(stops, times, strict=True)]

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 
 from latentbold.core.errors import InputError
-from latentbold.core.regressor_names import modulated
+from latentbold.regressors.names import modulated
 
 _NO_VARIANCE = 1e-10
 
@@ -39,6 +39,11 @@ class Event:
     center: bool = True
     zscore: bool = False
     orthogonalize: bool = False
+
+    def __post_init__(self) -> None:
+        for key in ("center", "zscore", "orthogonalize"):
+            if getattr(self, key) not in (True, False):
+                raise InputError(f"Event: {key} is {getattr(self, key)!r}. Give True or False.")
 
     def _column(self, values: ArrayLike) -> np.ndarray:
         return np.broadcast_to(np.asarray(values, float), np.shape(self.onsets))

@@ -7,7 +7,7 @@ from functools import cache
 
 import numpy as np
 
-from latentbold.core.regressor_names import suffixes
+from latentbold.regressors.names import suffixes
 from latentbold.stats.estimability import Floats
 
 LENGTH = 32.0

@@ -5,9 +5,9 @@ from itertools import starmap
 
 from latentbold.behavior.modeling.definition import Model
 from latentbold.behavior.modeling.registry import find_model
+from latentbold.behavior.settings import FitSection
 from latentbold.core.errors import listing
 from latentbold.plan import Plan
-from latentbold.plan.behavior import Fit
 from latentbold.plan.write import pair
 from latentbold.report.blocks import Methods
 
@@ -40,7 +40,7 @@ _CHECKS = {
 }
 
 
-def _about(name: str, fit: Fit, model: Model) -> str:
+def _about(name: str, fit: FitSection, model: Model) -> str:
     freed = {*fit.free, *fit.split}
     free = [
         f"{key} (one for each {fit.split[key]})" if key in fit.split else key

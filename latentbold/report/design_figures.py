@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from latentbold.geometry.maps import read_volume
-from latentbold.plan.first_level import HIGH_VIF
+from latentbold.regressors.settings import HIGH_VIF
 from latentbold.report.blocks import BLUE, GREY, RED
 
 if TYPE_CHECKING:

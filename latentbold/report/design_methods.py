@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from latentbold.core.errors import listing
 from latentbold.plan import Plan
-from latentbold.plan.first_level import Event, Glm
+from latentbold.plan.first_level import Glm
 from latentbold.plan.write import pair
+from latentbold.regressors.settings import EventSection
 from latentbold.report.blocks import Methods
 
 NOISE = {
@@ -43,7 +44,7 @@ def describe(plan: Plan) -> Methods:
     return Methods([*(_model(name, glm) for name, glm in plan.glm.items()), *shared], REFERENCES)
 
 
-def _event(name: str, event: Event) -> str:
+def _event(name: str, event: EventSection) -> str:
     durations = {duration for _, _, duration, _ in event.selections(name)}
     lengths = sorted(
         f"lasting as the column {d} says" if isinstance(d, str) else f"{d:g} s" if d else "a stick"

@@ -1,19 +1,13 @@
 """Regions of interest: masks, their values, tests and sample sizes."""
 
-from latentbold.geometry.maps import load_map
-from latentbold.geometry.volumes import Grid, sample
-from latentbold.roi.regions import Region, from_image, spheres
-from latentbold.roi.statistics import RegionTest, holm, region_test, sample_size
+from latentbold.core.lazy import exports
 
-__all__ = [
-    "Grid",
-    "Region",
-    "RegionTest",
-    "from_image",
-    "holm",
-    "load_map",
-    "region_test",
-    "sample",
-    "sample_size",
-    "spheres",
-]
+__all__, __getattr__, __dir__ = exports(
+    __name__,
+    {
+        "latentbold.geometry.maps": "load_map",
+        "latentbold.geometry.volumes": "Grid sample",
+        ".regions": "Region from_image spheres",
+        ".statistics": "RegionTest holm region_test sample_size",
+    },
+)

@@ -6,11 +6,15 @@ from functools import cached_property
 
 import numpy as np
 from nibabel.affines import apply_affine
+from pydantic import PositiveFloat
 
 from latentbold.core.errors import InputError, listing
+from latentbold.core.settings import Several
+from latentbold.core.validation import checked
 from latentbold.geometry.base import Geometry
 from latentbold.geometry.maps import ImageLike, name_of, read_volume
 from latentbold.geometry.volumes import corners, sample
+from latentbold.roi.settings import Radius
 
 
 @dataclass(frozen=True)
@@ -31,7 +35,8 @@ class Region:
         return float(values.mean(dtype=float)) if len(values) else np.nan, len(values)
 
 
-def spheres(centres: Sequence[Sequence[float]], radius: float, grid: Geometry) -> Region:
+@checked
+def spheres(centres: Sequence[Sequence[float]], radius: Radius, grid: Geometry) -> Region:
     """The voxels whose centres lie within `radius` mm of any of `centres` (mm)."""
     points = np.atleast_2d(np.asarray(centres, float))
 
@@ -44,16 +49,19 @@ def spheres(centres: Sequence[Sequence[float]], radius: float, grid: Geometry) -
     return Region(*grid.select(np.vstack([points - radius, points + radius]), inside))
 
 
+@checked
 def from_image(
     image: ImageLike,
     grid: Geometry,
-    labels: Collection[int] | None = None,
-    threshold: float | None = None,
+    labels: Several[int] | None = None,
+    threshold: PositiveFloat | None = None,
 ) -> Region:
     """The voxels of an image that hold one of `labels`, reach `threshold`, or else are not zero.
 
     Labels and masks are resampled to the nearest voxel, and values to be thresholded linearly.
     """
+    if labels is not None and threshold is not None:
+        raise InputError("from_image: give only one of `labels` and `threshold`.")
     values, source = read_volume(image)
     values, affine = np.nan_to_num(values), source.affine
     chosen = _chosen(values, labels, threshold, name_of(image))

@@ -5,9 +5,12 @@ from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import NonNegativeInt, PositiveFloat
 from scipy import special
 
 from latentbold.core.errors import InputError
+from latentbold.core.settings import Permutations
+from latentbold.core.validation import checked
 from latentbold.stats import linear_model
 from latentbold.stats.group_design import GroupDesign, one_sample
 from latentbold.stats.permutation import Rearrangements, p_values
@@ -51,13 +54,14 @@ class RegionTest:
     reason: str | None = None
 
 
+@checked
 def region_test(
     values: ArrayLike,
     design: GroupDesign | None = None,
     tail: Literal["two", "positive", "negative"] = "two",
-    permutations: int = 10000,
-    equivalence: float | None = None,
-    seed: int = 0,
+    permutations: Permutations = 10000,
+    equivalence: PositiveFloat | None = None,
+    seed: NonNegativeInt = 0,
 ) -> RegionTest:
     """Test one value a participant by t and by permutation. NaN is missing, never zero.
 
@@ -71,8 +75,6 @@ def region_test(
     values = np.asarray(values, float)
     if design is not None and (design.is_f or len(design.matrix) != len(values)):
         raise InputError("A region's design needs one row for each value, and a single effect.")
-    if tail not in ("two", "positive", "negative"):
-        raise InputError(f"The tail is 'two', 'positive' or 'negative', not '{tail}'.")
     present = np.isfinite(values)
     n = int(present.sum())
     try:

@@ -49,7 +49,7 @@ def estimate(analysis: Analysis, participants: list[str], threads: int) -> Needs
     fitting = values * (PER_MILLION_VALUES + PER_MILLION_VALUES_AND_GLM * len(variants(plan)))
     behaviour = count * PER_FIT * (1 + len(plan.behavior))
     permutations = sum(
-        len(test.subjects(plan.t_contrasts))
+        len(test.tested(plan.t_contrasts))
         * test.permutations
         * (TFCE_FACTOR if test.correction == "tfce" else 1)
         for test in plan.group_tests.values()

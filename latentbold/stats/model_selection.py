@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
+from pydantic import PositiveFloat, PositiveInt
 from scipy import special
 
 from latentbold.core.errors import InputError
+from latentbold.core.validation import checked
 
 _BLOCK = 1024  # voxels at a time, so that the iteration stays in cache
 _TOLERANCE = 1e-3  # SPM's stopping rule, on the Euclidean step in alpha
@@ -34,7 +36,10 @@ class ModelSelection:
     bor: np.ndarray
 
 
-def random_effects(log_evidence: ArrayLike, prior: float = 1.0, threads: int = 1) -> ModelSelection:
+@checked
+def random_effects(
+    log_evidence: ArrayLike, prior: PositiveFloat = 1.0, threads: PositiveInt = 1
+) -> ModelSelection:
     """Compare models, allowing that participants differ in which one they follow.
 
     Parameters

@@ -1,12 +1,28 @@
 """Freedman-Lane rearrangements of a fitted model, drawn a batch at a time."""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from latentbold.stats.linear_model import LinearFit, dot
 
 _TIE = 1e-5  # null statistics are in single precision, and a tie counts against the effect
+
+
+class Rearranging(NamedTuple):
+    """Whether signs are flipped, rather than residuals permuted, and whether in every way."""
+
+    flips: bool
+    exact: bool
+
+
+KINDS = {
+    "permutations": Rearranging(flips=False, exact=False),
+    "all permutations": Rearranging(flips=False, exact=True),
+    "sign flips": Rearranging(flips=True, exact=False),
+    "all sign flips": Rearranging(flips=True, exact=True),
+}
 
 
 class Rearrangements:
@@ -46,6 +62,11 @@ class Rearrangements:
         self.data = unit[None]
         if fit.basis.shape[2] > 1:
             self._basis, self.data = np.ones_like(self._basis), fit.basis * unit
+
+    @property
+    def kind(self) -> str:
+        """What tables call these rearrangements: a key of `KINDS`."""
+        return next(name for name, kind in KINDS.items() if kind == (self.flips, self.exact))
 
     def weights(self, start: int, stop: int) -> np.ndarray:
         """Rearranged basis vectors, shape (regressors, rearrangements, participants).

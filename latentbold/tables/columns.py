@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from latentbold.core.errors import InputError, unknown
+from latentbold.tables.syntax import fold
 
 TRUTH = {"true": "1", "false": "0"}
 
@@ -21,11 +22,6 @@ def source(table: pd.DataFrame) -> str:
     if isinstance(first, str) and ", line " in first:
         return first.rpartition(", line ")[0]
     return str(table.attrs.get("source", "the table"))
-
-
-def fold(name: str) -> str:
-    """Spell a column's name for comparison: "Trial Type" is trial_type."""
-    return name.casefold().replace(" ", "_")
 
 
 def find_column(table: pd.DataFrame, name: str) -> str | None:

@@ -14,7 +14,8 @@ import pandas as pd
 from latentbold.core import limits
 from latentbold.core.errors import InputError
 from latentbold.core.files import read_text
-from latentbold.tables.columns import TRUTH, fold
+from latentbold.tables.columns import TRUTH
+from latentbold.tables.syntax import fold
 from latentbold.tables.text import NUMBER, guard, split_table, unguard
 
 MISSING = {"", "n/a", "na", "nan", "#n/a", "#nv", "<na>", "null"}

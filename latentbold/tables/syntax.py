@@ -4,7 +4,7 @@ import ast
 import math
 import re
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
 
 from latentbold.core import limits
 from latentbold.core.errors import InputError, unknown
@@ -114,3 +114,17 @@ def weights(expression: str, names: Collection[str], kind: str = "regressor") ->
     if not any(terms.values()):
         raise InputError(f"The weights of '{expression}' are all zero, so it tests nothing.")
     return {name: weight for name, weight in terms.items() if weight}
+
+
+def fold(name: str) -> str:
+    """Spell a column's name for comparison: "Trial Type" is trial_type."""
+    return name.casefold().replace(" ", "_")
+
+
+def derived_from(names: Iterable[str], derived: Mapping[str, str]) -> dict[str, str]:
+    """Pick, in order, the derived columns that these names mean, and those they are made of."""
+    wanted = set(map(fold, names))
+    for name, expression in reversed(list(derived.items())):
+        if fold(name) in wanted:
+            wanted.update(map(fold, names_in(expression)))
+    return {name: expression for name, expression in derived.items() if fold(name) in wanted}

@@ -53,7 +53,9 @@ def test_unseen_payoffs_are_inferred_without_the_bias_of_choice():
     for n in range(60):
         chance = rng.uniform(0.1, 0.9, 2)
         results = {"outcome": rng.random((150, 2)) < chance}
-        played = behavior.simulate(blank, RW, {"alpha": 0.3, "beta": 4}, rng, results, options="ab")
+        played = behavior.simulate(
+            blank, RW, {"alpha": 0.3, "beta": 4}, rng, results, options=["a", "b"]
+        )
         tables.append(played.assign(participant_id=f"{n:02}", a=chance[0], b=chance[1]))
     table = pd.concat(tables)
     true = table.groupby("participant_id")[["a", "b"]].first().to_numpy()

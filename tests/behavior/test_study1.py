@@ -11,7 +11,7 @@ from running import latentbold, read_tsv
 
 from latentbold import behavior
 from latentbold.behavior.data.sample import Sample
-from latentbold.behavior.data.setup import Settings
+from latentbold.behavior.data.setup import Setup
 from latentbold.behavior.data.trials import Trials
 from latentbold.behavior.estimation.fitting import Estimates
 from latentbold.behavior.estimation.result import Fit, by_participant, fit_sample
@@ -35,7 +35,7 @@ def study(shared):
     @cache
     def at(model, method="authors_mle"):
         """A fit with saved estimates in place of ours."""
-        settings = Settings(behavior.find_model(model), name=model)
+        settings = Setup.of(behavior.find_model(model), name=model)
         sample = Sample(
             {k: Trials(t, settings) for k, t in by_participant(trials).items()}, settings
         )

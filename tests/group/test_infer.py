@@ -25,8 +25,8 @@ from scipy import stats
 
 from latentbold.core.errors import InputError
 from latentbold.dataset import Results
+from latentbold.group.settings import Correction
 from latentbold.plan import load_plan
-from latentbold.plan.group import Correction
 from latentbold.report.sections import hypotheses, maps, regions
 
 QUICK = "permutations = 200\n"

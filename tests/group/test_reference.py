@@ -10,7 +10,8 @@ from scipy import optimize
 
 from latentbold import group, roi
 from latentbold.geometry.volumes import Grid
-from latentbold.group import corrections, random_fields, simulation, smoothness
+from latentbold.group import random_fields, simulation, smoothness
+from latentbold.group.corrections.fdr import false_discovery_rate
 from latentbold.group.distributions import Distribution
 from latentbold.stats import linear_model
 
@@ -79,7 +80,7 @@ def test_resel_counts(shared):
 
 def test_false_discovery_rate(shared):
     table = pd.read_csv(shared / "reference/rft/fdr_values.tsv", sep="\t")
-    found = corrections.false_discovery_rate(Distribution(29).tail(table["t"]))
+    found = false_discovery_rate(Distribution(29).tail(table["t"]))
     assert found == pytest.approx(table["q"].to_numpy(), abs=1e-8)
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from latentbold.behavior.checks.simulation import Simulator
 from latentbold.behavior.data.coding import Coding, levels_of, units
 from latentbold.behavior.data.sample import Sample
-from latentbold.behavior.data.setup import Settings
+from latentbold.behavior.data.setup import Setup
 from latentbold.behavior.data.trials import Trials
 from latentbold.behavior.modeling.definition import Label, Model
 from latentbold.behavior.modeling.registry import find_model
@@ -45,7 +45,7 @@ def simulate(
     For each trial, the simulated inputs under the model's names for them, and the agent's latents.
     """
     found = find_model(model)
-    how = Settings(found, **{"name": found.name, **settings}, set=parameters)
+    how = Setup.of(found, **settings, set=dict(parameters))
     read = Trials(trials, how)
     labels = [role for role, kind in found.inputs.items() if isinstance(kind, Label)]
     levels = {role: levels_of([read], how, role) for role in labels}

@@ -7,19 +7,23 @@ from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
+from pydantic import PositiveInt
 
 from latentbold.behavior.checks.simulation import Simulator
 from latentbold.behavior.data.sample import Sample
 from latentbold.behavior.estimation.result import Fit
 from latentbold.behavior.modeling.definition import Number
+from latentbold.behavior.settings import Simulations
 from latentbold.core.errors import InputError
+from latentbold.core.validation import checked
 
 FOLDS = 5
 SPLITS = 100
 _TRIALS_AT_ONCE = 250_000
 
 
-def cross_validate(fit: Fit, threads: int = 1) -> pd.Series:
+@checked
+def cross_validate(fit: Fit, threads: PositiveInt = 1) -> pd.Series:
     """Score each participant at parameters that come from other participants alone.
 
     The score is the mean probability given to their choices, at the mean of the estimates of
@@ -96,8 +100,9 @@ def choice_signature(played: Played) -> dict[str, np.ndarray]:
     return found
 
 
+@checked
 def predictive_check(
-    fit: Fit, signature: Signature = choice_signature, simulations: int = 1000
+    fit: Fit, signature: Signature = choice_signature, simulations: Simulations = 1000
 ) -> pd.DataFrame:
     """Compare a signature's mean over participants with its spread over simulated studies.
 

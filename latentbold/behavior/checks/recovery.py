@@ -4,12 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from pydantic import PositiveInt
 
 from latentbold.behavior.checks.simulation import Simulator
 from latentbold.behavior.estimation.comparison import compare_scores, log_evidence
 from latentbold.behavior.estimation.groups import members_of
 from latentbold.behavior.estimation.result import Fit, named
+from latentbold.behavior.settings import Studies
 from latentbold.core.errors import InputError, listing
+from latentbold.core.validation import checked
 
 
 @dataclass(frozen=True)
@@ -52,7 +55,8 @@ def _correlation(true: np.ndarray, found: np.ndarray) -> float:
     return float(np.corrcoef(true[both], found[both])[0, 1]) if np.ptp(found[both]) > 1e-12 else 0.0
 
 
-def recover(fit: Fit, studies: int = 5, threads: int = 1) -> Recovery:
+@checked
+def recover(fit: Fit, studies: Studies = 5, threads: PositiveInt = 1) -> Recovery:
     """Simulate the whole study several times from a fit, and fit each in the same way."""
     rng, names = np.random.default_rng([fit.seed, 1]), list(fit.sample.space.free)
     rows, courses = [], dict[str, list[float]]()
@@ -84,7 +88,8 @@ def recover(fit: Fit, studies: int = 5, threads: int = 1) -> Recovery:
     )
 
 
-def confusion(*fits: Fit, studies: int = 5, threads: int = 1) -> pd.DataFrame:
+@checked
+def confusion(*fits: Fit, studies: Studies = 5, threads: PositiveInt = 1) -> pd.DataFrame:
     """Simulate the study from each fit, fit every model to it, and count which wins.
 
     Returns, for each `simulated` and `fitted` model, the share of agents and of whole studies

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from latentbold.behavior.data import suspects
-from latentbold.behavior.data.setup import Settings
+from latentbold.behavior.data.setup import Setup
 from latentbold.behavior.data.trials import ABSENT, Trials
 from latentbold.behavior.modeling.definition import Label
 from latentbold.core import limits
@@ -48,7 +48,7 @@ def _rounded(values: Iterable[float]) -> float:
     return next((float(f"{value:.1g}") for value in values if value > 0), 1.0)
 
 
-def survey(trials: Sequence[Trials], settings: Settings) -> Coding:
+def survey(trials: Sequence[Trials], settings: Setup) -> Coding:
     """Find a study's coding, and refuse trials that cannot be what was meant."""
     model = settings.model
     suspects.check_shape(trials, settings)
@@ -82,7 +82,7 @@ def survey(trials: Sequence[Trials], settings: Settings) -> Coding:
     return Coding(levels, splits, spread, size)
 
 
-def units(trials: Sequence[Trials], settings: Settings) -> tuple[dict[str, float], ...]:
+def units(trials: Sequence[Trials], settings: Setup) -> tuple[dict[str, float], ...]:
     """Find the spread and size of the inputs that give units, from their central 95%."""
     model, spread, size = settings.model, {}, {}
     for role in sorted(
@@ -95,7 +95,7 @@ def units(trials: Sequence[Trials], settings: Settings) -> tuple[dict[str, float
     return spread, size
 
 
-def levels_of(trials: Sequence[Trials], settings: Settings, role: str) -> list[str]:
+def levels_of(trials: Sequence[Trials], settings: Setup, role: str) -> list[str]:
     """List a categorical input's levels: the model's, the plan's, or all that anyone met."""
     declared = settings.levels(role)
     if isinstance(declared, tuple):
@@ -119,7 +119,7 @@ def levels_of(trials: Sequence[Trials], settings: Settings, role: str) -> list[s
     return levels
 
 
-def _require_payoffs(trials: Sequence[Trials], settings: Settings, options: list[str]) -> None:
+def _require_payoffs(trials: Sequence[Trials], settings: Setup, options: list[str]) -> None:
     if set(trials[0].payoffs) != set(options):
         raise InputError(
             f"{settings.label}.payoffs needs one column for each of {listing(options)}."
@@ -132,9 +132,7 @@ def _require_payoffs(trials: Sequence[Trials], settings: Settings, options: list
             one.refuse("outcome", needed & np.isnan(values), f"{problem} Fill that column in.")
 
 
-def _require_count(
-    trials: Sequence[Trials], settings: Settings, role: str, levels: list[str]
-) -> None:
+def _require_count(trials: Sequence[Trials], settings: Setup, role: str, levels: list[str]) -> None:
     declared = settings.levels(role)
     too_few = declared is None and role in settings.model.choices and len(levels) < 2
     if too_few or (isinstance(declared, int) and len(levels) != declared):

@@ -11,7 +11,7 @@ import pandas as pd
 from numba.core.errors import NumbaError
 
 from latentbold.behavior.data.coding import Coding, survey
-from latentbold.behavior.data.setup import Settings
+from latentbold.behavior.data.setup import Setup
 from latentbold.behavior.data.space import Space
 from latentbold.behavior.data.trials import Trials
 from latentbold.behavior.estimation import kernels
@@ -45,7 +45,7 @@ class Sample:
     """
 
     def __init__(
-        self, trials: Mapping[str, Trials], settings: Settings, coding: Coding | None = None
+        self, trials: Mapping[str, Trials], settings: Setup, coding: Coding | None = None
     ) -> None:
         self.trials = dict(sorted(trials.items()))
         self.participants = list(self.trials)

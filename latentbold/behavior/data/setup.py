@@ -1,54 +1,37 @@
 """How a model meets a table: the keys of a plan's [behavior.<name>], checked against the model."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any
+
+from pydantic import PlainValidator
 
 from latentbold.behavior.modeling.definition import Label, Model, Number, Positive, Rate
+from latentbold.behavior.settings import FitOptions
 from latentbold.core.errors import InputError, unknown
+from latentbold.core.validation import validate
 
 
-@dataclass(frozen=True)
-class Settings:
-    """A model, where its inputs are, and which of its parameters are fitted.
+class Setup(FitOptions):
+    """A model together with its options. `name` is what tables and messages call the fit."""
 
-    Attributes
-    ----------
-    where
-        The rows that are trials, as for `select_rows`. By default, all.
-    columns
-        For each input named otherwise, its column, or ``{"column": ..., "where": ...}`` to take
-        it from another row of the trial. `offered` may be a list of columns.
-    missing
-        For each input, the codes that stand for n/a.
-    recode
-        For each categorical input, its levels and the codes that stand for each.
-    options
-        The options of the task. By default, those found in the data.
-    payoffs
-        For each option, the column with its outcome or its chance of paying, for simulations.
-    reset
-        A column at whose changes learning starts afresh, or "none". By default, the model's rule.
-    set, free, split
-        Parameters to hold at a value, held ones to fit, and ones to fit for each level of a column.
-    name
-        What tables and messages call this fit.
-    """
+    model: Annotated[Model, PlainValidator(lambda model: model)]
+    name: str
 
-    model: Model
-    where: Mapping[str, Any] = field(default_factory=dict)
-    columns: Mapping[str, Any] = field(default_factory=dict)
-    missing: Mapping[str, Sequence[Any]] = field(default_factory=dict)
-    recode: Mapping[str, Mapping[str, Sequence[Any]]] = field(default_factory=dict)
-    options: Sequence[Any] | None = None
-    payoffs: Mapping[str, str] = field(default_factory=dict)
-    reset: str | None = None
-    set: Mapping[str, float] = field(default_factory=dict)
-    free: Sequence[str] = ()
-    split: Mapping[str, str] = field(default_factory=dict)
-    name: str = "fit"
+    @classmethod
+    def of(cls, model: Model, **options: Any) -> "Setup":
+        """Check options as a plan's are checked, and then against the model."""
+        name = options.pop("name", model.name)
+        given = {key: value for key, value in options.items() if value is not None}
+        valid = validate(FitOptions, given, f"behavior.{name}")
+        setup = cls.model_construct(model=model, name=name, **dict(valid))
+        setup._check()
+        return setup
 
-    def __post_init__(self) -> None:
+    @property
+    def columns_used(self) -> list[str]:
+        """Every column that the fit reads, besides those that put the trials in order."""
+        return [*self.columns_read(self.model.roles), *filter(None, [self.reset_column])]
+
+    def _check(self) -> None:
         model = self.model
         labels = [role for role, kind in model.inputs.items() if isinstance(kind, Label)]
         for key, kind, known in [

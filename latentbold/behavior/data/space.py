@@ -7,7 +7,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from latentbold.behavior.data.coding import Coding
-from latentbold.behavior.data.setup import Settings
+from latentbold.behavior.data.setup import Setup
 from latentbold.behavior.estimation.kernels import LINEAR, LOG, LOGIT, SINE, natural
 from latentbold.behavior.modeling.definition import Positive, Rate
 from latentbold.core.errors import InputError
@@ -26,7 +26,7 @@ class Space:
         The value of each held parameter.
     """
 
-    def __init__(self, settings: Settings, coding: Coding) -> None:
+    def __init__(self, settings: Setup, coding: Coding) -> None:
         self._declared = settings.model.parameters
         self._units = {
             name: coding.size.get(kind.like or "", 1.0) / coding.spread.get(kind.per or "", 1.0)

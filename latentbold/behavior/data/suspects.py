@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 
 import numpy as np
 
-from latentbold.behavior.data.setup import Settings
+from latentbold.behavior.data.setup import Setup
 from latentbold.behavior.data.trials import ABSENT, Trials
 from latentbold.behavior.modeling.definition import Choice
 from latentbold.core.errors import InputError, listing
@@ -23,7 +23,7 @@ _CODES = ("0", "-1", "9", "-9", *(f"{code:g}" for code in _LARGE_CODES))
 _ANOTHER_ROW = 'set data.trial and use columns = {{ {} = {{ column = "...", where = {{...}} }} }}'
 
 
-def check_shape(trials: Sequence[Trials], settings: Settings) -> None:
+def check_shape(trials: Sequence[Trials], settings: Setup) -> None:
     """Refuse inputs that never come with a choice, and screens that pass for trials."""
     for role, kind in settings.model.inputs.items():
         for one in trials:

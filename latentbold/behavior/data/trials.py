@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from latentbold.behavior.data.rows import TrialRows
-from latentbold.behavior.data.setup import Settings
+from latentbold.behavior.data.setup import Setup
 from latentbold.behavior.modeling.definition import Choice, Label, Number
 from latentbold.core.errors import InputError, listing
 from latentbold.tables.columns import column, find_column, numbers, source, spell
@@ -32,7 +32,7 @@ class Trials:
         Each split parameter's level, and each option's stated payoff, on each trial.
     """
 
-    def __init__(self, events: pd.DataFrame, settings: Settings) -> None:
+    def __init__(self, events: pd.DataFrame, settings: Setup) -> None:
         self.settings, self.rows = settings, TrialRows(events, settings.where)
         self.names: dict[str, str] = {}
         self._sources: dict[str, np.ndarray] = {}
@@ -100,9 +100,7 @@ class Trials:
         if isinstance(kind, Number) and kind.default is not None and not self._given(role):
             self.names[role], self._sources[role] = role, self.rows.first
             return np.full(len(self.rows), float(kind.default))
-        name, where = (
-            (entry, None) if isinstance(entry, str) else (entry["column"], entry.get("where"))
-        )
+        name, where = (entry, None) if isinstance(entry, str) else (entry.column, entry.where)
         try:
             cells = column(events, name)
         except InputError as error:

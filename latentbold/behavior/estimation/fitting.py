@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,11 +10,8 @@ from latentbold.behavior.data.sample import Sample
 from latentbold.behavior.estimation.groups import members_of
 from latentbold.behavior.estimation.hierarchical import fit_population, log_marginal
 from latentbold.behavior.estimation.likelihood import Likelihood
-from latentbold.core.errors import unknown
+from latentbold.behavior.settings import Method
 
-Method: TypeAlias = Literal["hierarchical", "individual", "pooled"]
-
-METHODS = ("hierarchical", "individual", "pooled")
 STARTS_A_PARAMETER = 10
 POPULATION_COLUMNS = ["group", "parameter", "mean", "variance", "median", "low", "high"]
 
@@ -49,8 +45,6 @@ def estimate(
     threads: int = 1,
 ) -> Estimates:
     """Estimate a sample's parameters. `groups` gives each level its own hierarchical prior."""
-    if method not in METHODS:
-        raise unknown("method", method, METHODS, sample.settings.label)
     n, k = len(sample.spans), len(sample.space.free)
     hierarchical = method == "hierarchical" and k > 0
     likelihood = Likelihood(sample, not hierarchical, threads)

@@ -8,17 +8,20 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from pydantic import NonNegativeInt, PositiveInt
 from scipy import special
 
 from latentbold.behavior.data.sample import Sample
-from latentbold.behavior.data.setup import Settings
+from latentbold.behavior.data.setup import Setup
 from latentbold.behavior.data.trials import Trials
 from latentbold.behavior.estimation.comparison import compare_scores
-from latentbold.behavior.estimation.fitting import Estimates, Method, estimate, used_parameters
+from latentbold.behavior.estimation.fitting import Estimates, estimate, used_parameters
 from latentbold.behavior.estimation.groups import require_priors
 from latentbold.behavior.modeling.definition import Model, Rate
 from latentbold.behavior.modeling.registry import find_model
+from latentbold.behavior.settings import Method
 from latentbold.core.errors import InputError, for_each
+from latentbold.core.validation import checked
 from latentbold.tables.columns import as_text, column, find_column, place, spell
 
 
@@ -171,14 +174,15 @@ def by_participant(trials: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return {str(name): rows for name, rows in trials.groupby(labels.to_numpy())}
 
 
+@checked
 def fit(
     trials: pd.DataFrame,
     model: str | Model,
     method: Method = "hierarchical",
     *,
     prior_by: str | None = None,
-    seed: int = 0,
-    threads: int = 1,
+    seed: NonNegativeInt = 0,
+    threads: PositiveInt = 1,
     **settings: Any,
 ) -> Fit:
     """Fit a model to a table of trials.
@@ -199,7 +203,7 @@ def fit(
         `payoffs`, `reset`, `set`, `free` and `split`.
     """
     found = find_model(model)
-    how = Settings(found, **{"name": found.name, **settings})
+    how = Setup.of(found, **settings)
     tables = by_participant(trials)
     read = for_each(lambda events: Trials(events, how), tables.values())
     groups = None

@@ -4,13 +4,14 @@ from functools import partial
 
 import pandas as pd
 
+from latentbold.core.settings import Kind
 from latentbold.dataset import Results
 from latentbold.dataset.behavior_store import Stored, stored_name
 from latentbold.plan import Plan
-from latentbold.plan.base import words
 from latentbold.report import behavior_figures as figures
 from latentbold.report.behavior_methods import describe
 from latentbold.report.blocks import Block, Figure, Heading, Methods, Table, Text
+from latentbold.tables.syntax import derived_from, fold, names_in
 
 TITLE = "Behaviour"
 ORDER = 20
@@ -52,7 +53,9 @@ def build(results: Results, plan: Plan) -> list[Block]:
 def participant(results: Results, plan: Plan, participant: str) -> list[Block]:
     """Show a participant's fits, and over trials the latents that the GLMs use."""
     rows, drawings = [], list[Block]()
-    mentioned = words([glm.model_dump() for glm in plan.glm.values()]) | words(plan.columns)
+    read = [name for glm in plan.glm.values() for name in glm.named(Kind.COLUMN)]
+    read += [name for text in derived_from(read, plan.columns).values() for name in names_in(text)]
+    mentioned = set(map(fold, read))
     for name in plan.behavior:
         path = results.root / stored_name(plan, participant, name)
         if not path.exists():
@@ -77,7 +80,7 @@ def participant(results: Results, plan: Plan, participant: str) -> list[Block]:
             used = [
                 key
                 for key in stored.latents.columns[:-2]
-                if {key.casefold(), f"{name}.{key}".casefold()} & mentioned
+                if {fold(key), fold(f"{name}.{key}")} & mentioned
             ]
             shown = stored.latents[[*used[:_MOST_COURSES], "p_choice", "missed"]]
             caption = (

@@ -3,8 +3,8 @@
 from typing import Any
 
 from latentbold.dataset import Results
+from latentbold.group.settings import Conjunction
 from latentbold.plan import Plan
-from latentbold.plan.group import Conjunction
 from latentbold.report.blocks import Block, Heading, Methods, Table, Text
 from latentbold.report.brains import brain_figures, cluster_tables, viewers
 

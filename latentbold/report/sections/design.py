@@ -12,7 +12,7 @@ from latentbold.core.errors import listing
 from latentbold.dataset import Results
 from latentbold.geometry.maps import read_geometry
 from latentbold.plan import Plan
-from latentbold.plan.first_level import HIGH_VIF
+from latentbold.regressors.settings import HIGH_VIF
 from latentbold.report import design_figures as figures
 from latentbold.report.blocks import Block, Figure, Heading, Methods, Table, Text
 from latentbold.report.design_methods import describe

@@ -7,7 +7,7 @@ from functools import partial
 from latentbold.core.errors import listing
 from latentbold.dataset import Results
 from latentbold.plan import Plan
-from latentbold.plan.first_level import Exclusions, Limits
+from latentbold.regressors.settings import Exclusions, Limits
 from latentbold.report.blocks import Block, Figure, Methods, Table, Text
 from latentbold.report.design_figures import draw_motion
 

@@ -6,9 +6,9 @@ import pandas as pd
 
 from latentbold.dataset import Results
 from latentbold.plan import Plan
-from latentbold.plan.group import Hypothesis
 from latentbold.report import effects
 from latentbold.report.blocks import Block, Figure, Methods, Table, Text, Tone
+from latentbold.roi.settings import Hypothesis
 
 TITLE = "Hypotheses"
 ORDER = 10

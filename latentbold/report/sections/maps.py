@@ -4,10 +4,10 @@ from typing import Any
 
 import pandas as pd
 
-from latentbold.core.corrections import CORRECTIONS
 from latentbold.dataset import Results
+from latentbold.group import corrections
+from latentbold.group.settings import GroupTest
 from latentbold.plan import Plan
-from latentbold.plan.group import GroupTest
 from latentbold.report.blocks import Block, Heading, Methods, Table, Text
 from latentbold.report.brains import brain_figures, cluster_tables, viewers
 
@@ -52,7 +52,7 @@ def methods(plan: Plan) -> Methods:
     """Each test's design and correction."""
     tests = plan.group_tests
     references = [
-        work for test in tests.values() for work in CORRECTIONS[test.correction].references
+        work for test in tests.values() for work in corrections.find(test.correction).REFERENCES
     ]
     return Methods([_account(name, test) for name, test in tests.items()], references)
 
@@ -82,7 +82,7 @@ def _facts(row: dict[Any, Any]) -> str:
 
 
 def _account(name: str, test: GroupTest) -> str:
-    subject = ", ".join(test.subjects(["each contrast"]))
+    subject = ", ".join(test.tested(["each contrast"]))
     effect = {"intercept": "mean"}.get(str(test.effect), f"effect {_joined(test.effect)}")
     tail = "two-tailed" if test.tail == "two" else f"one-tailed, {test.tail}"
     covariates = [f"{c} (uncentred)" if c in test.uncentered else c for c in test.covariates]
@@ -100,7 +100,7 @@ def _account(name: str, test: GroupTest) -> str:
         "variance between them, made under the null hypothesis.",
         test.variance_by and f"Each level of {test.variance_by} has its own variance.",
         test.mask and f"The search is confined to {test.mask}.",
-        CORRECTIONS[test.correction].sentence.format(**dict(test)),
+        corrections.find(test.correction).SENTENCE.format(**dict(test)),
         test.min_voxels > 1 and f"Clusters of fewer than {test.min_voxels} voxels are left out.",
     ]
     return " ".join(str(sentence) for sentence in sentences if sentence)

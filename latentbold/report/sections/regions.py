@@ -4,9 +4,9 @@ from functools import partial
 
 from latentbold.dataset import Results
 from latentbold.plan import Plan
-from latentbold.plan.group import Roi
 from latentbold.report import effects
 from latentbold.report.blocks import Block, Figure, Methods, Table, Text
+from latentbold.roi.settings import Roi
 
 TITLE = "Regions of interest"
 ORDER = 45

@@ -90,7 +90,7 @@ def latents(
 def _survey(study: Study, name: str) -> None:
     """Check everyone's trials and find what they share, once for all participants' jobs."""
     inputs: dict[str, Any] = {
-        "how": study.recipe(name, whole=False),
+        "how": study.recipe(name),
         "events": [*map(study.content, study.everyone)],
     }
     with study.results.step(f"behavior survey {name}", **inputs) as step:

@@ -5,17 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from latentbold.behavior.data.coding import Coding
-from latentbold.behavior.data.setup import Settings
+from latentbold.behavior.data.setup import Setup
 from latentbold.behavior.data.trials import Trials
 from latentbold.behavior.modeling.registry import find_model
 from latentbold.behavior.modeling.source import fingerprint
+from latentbold.behavior.settings import FitOptions
 from latentbold.core.errors import for_each
 from latentbold.dataset.behavior_store import stored_name
-from latentbold.plan.base import words
 from latentbold.stages.analysis import Analysis
 from latentbold.tables.columns import as_text, column
-
-_READING = {"where", "columns", "missing", "recode", "options", "payoffs", "reset", "split"}
+from latentbold.tables.syntax import derived_from
 
 
 class Study:
@@ -39,21 +38,12 @@ class Study:
         read = for_each(lambda name: self._trials(fit, name), participants)
         return dict(zip(participants, read, strict=True))
 
-    def reading(self, keys: Any) -> list[Any]:
-        """Return plan keys with all else that decides how events are read for them."""
-        used, derived = words(keys), {}
-        for name, expression in reversed(self.plan.columns.items()):
-            if name.casefold() in used:
-                derived[name], used = expression, used | words(expression)
-        return [keys, derived, self.plan.data.trial]
-
-    def recipe(self, fit: str, *, whole: bool = True) -> list[Any]:
-        """Describe a fit apart from its data: all of it, or only how it reads the trials."""
-        model = self.settings(fit).model
-        keys = self.plan.behavior[fit].model_dump(
-            include=None if whole else _READING, exclude={"file"}
-        )
-        return [fingerprint(model), self.reading([keys, model.roles])]
+    def recipe(self, fit: str) -> list[Any]:
+        """Describe a fit apart from its data."""
+        setup = self.settings(fit)
+        keys = self.plan.behavior[fit].model_dump(exclude={"file"})
+        derived = derived_from(setup.columns_used, self.plan.columns)
+        return [fingerprint(setup.model), keys, derived, self.plan.data.trial]
 
     def survey(self, fit: str) -> dict[str, Any]:
         """Return what the last survey of a fit's trials found: their `coding`, and `notes`."""
@@ -86,10 +76,10 @@ class Study:
         levels = dict(zip(table["participant_id"], cells, strict=True))
         return {name: levels.get(name) for name in self.everyone}
 
-    def _settings(self, fit: str) -> Settings:
+    def _settings(self, fit: str) -> Setup:
         section = self.plan.behavior[fit]
-        keys = section.model_dump(include=_READING | {"set", "free"})
-        return Settings(find_model(section.address), name=fit, **keys)
+        keys = dict(section.part(FitOptions))
+        return Setup.of(find_model(section.address), name=fit, **keys)
 
     def _content(self, participant: str) -> list[Any]:
         """Identify a participant's events. A file's name counts, since it numbers the run."""

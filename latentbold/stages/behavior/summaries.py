@@ -5,10 +5,10 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from latentbold.behavior.settings import Summary
 from latentbold.core.errors import InputError, listing
 from latentbold.dataset import Step
 from latentbold.dataset.behavior_store import Stored
-from latentbold.plan.behavior import Summary
 from latentbold.stages.behavior.study import Study
 from latentbold.tables.columns import find_column
 from latentbold.tables.expressions import derive
@@ -21,7 +21,7 @@ def write(study: Study, participants: list[str]) -> None:
     if not summaries:
         return
     files = {name: study.files(name, participants) for name in study.plan.behavior}
-    how = study.reading({name: summary.model_dump() for name, summary in summaries.items()})
+    how = [summaries, study.plan.columns, study.plan.data.trial]
     events = [*map(study.content, participants)]
     with study.results.step("behavior summaries", how=how, events=events, files=files) as step:
         if step.current:

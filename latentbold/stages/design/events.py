@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 
 from latentbold.core.errors import InputError, listing
-from latentbold.core.regressor_names import modulated
 from latentbold.dataset import Run
 from latentbold.dataset.events import TRIAL_KEY
-from latentbold.plan import first_level as plan
+from latentbold.plan.first_level import Glm
 from latentbold.regressors import Event
 from latentbold.regressors.hrf import LENGTH
+from latentbold.regressors.names import modulated
+from latentbold.regressors.settings import EventSection
 from latentbold.stages.design.sources import MISSED, Sources
 from latentbold.tables.columns import as_text, column, find_column, numbers, place
 from latentbold.tables.selection import select_rows
@@ -36,7 +37,7 @@ class Notes:
         self.runs.setdefault((text, warn), []).append(run)
 
 
-def columns_used(glm: plan.Glm) -> set[str]:
+def columns_used(glm: Glm) -> set[str]:
     """Name every column that a GLM's events read."""
     used: set[Any] = set()
     for name, event in glm.events.items():
@@ -53,9 +54,7 @@ def matches(table: pd.DataFrame, wheres: list[Where]) -> np.ndarray:
 class Selector:
     """Turns a GLM's events, as the plan states them, into trials of the runs that remain."""
 
-    def __init__(
-        self, sources: Sources, runs: list[Run], glm: plan.Glm, table: pd.DataFrame
-    ) -> None:
+    def __init__(self, sources: Sources, runs: list[Run], glm: Glm, table: pd.DataFrame) -> None:
         self.runs, self.glm, self.notes = runs, glm, Notes()
         self.table = table[table["run"].isin([run.number for run in runs])]
         self.position = {run.number: index for index, run in enumerate(runs)}
@@ -64,7 +63,7 @@ class Selector:
         self.events = [self._event(name, event) for name, event in glm.events.items()]
         self._note_coverage()
 
-    def _event(self, name: str, event: plan.Event) -> Event:
+    def _event(self, name: str, event: EventSection) -> Event:
         if event.where is None and not event.parts and "trial_type" not in self.table:
             try:
                 column(self.table, "trial_type")
@@ -93,7 +92,7 @@ class Selector:
     def _part(
         self,
         name: str,
-        event: plan.Event,
+        event: EventSection,
         wheres: list[Where],
         onset: str,
         duration: float | str,
@@ -250,7 +249,7 @@ class Selector:
                     self.notes.add(run, f"no event takes the trial_type {listing(unused, 10)}.")
 
 
-def is_optional(name: str, event: plan.Event) -> bool:
+def is_optional(name: str, event: EventSection) -> bool:
     """Tell whether it is no surprise that an event never occurs, as with missed trials."""
     rules = [rule for wheres, *_ in event.selections(name) for w in wheres for rule in w.items()]
     return event.optional or any(

@@ -11,8 +11,8 @@ import pandas as pd
 from latentbold.core.errors import InputError
 from latentbold.dataset import Run, Step
 from latentbold.dataset.events import TRIAL_KEY
-from latentbold.plan.first_level import Limits
 from latentbold.regressors.confounds import measure
+from latentbold.regressors.settings import Limits
 from latentbold.stages.design.sources import Sources
 from latentbold.stages.design.variants import shared_stem
 from latentbold.tables.columns import find_column, numbers

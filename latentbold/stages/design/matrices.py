@@ -14,7 +14,6 @@ import pandas as pd
 
 from latentbold.core import limits
 from latentbold.core.errors import InputError, listing
-from latentbold.core.regressor_names import modulated
 from latentbold.dataset import Run, Step
 from latentbold.dataset.names import stem
 from latentbold.regressors import (
@@ -26,6 +25,7 @@ from latentbold.regressors import (
     variance_inflation,
 )
 from latentbold.regressors.events import spread
+from latentbold.regressors.names import modulated
 from latentbold.stages.design import absences
 from latentbold.stages.design.events import Selector, columns_used, matches
 from latentbold.stages.design.sources import Sources

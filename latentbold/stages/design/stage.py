@@ -9,7 +9,7 @@ import pandas as pd
 
 from latentbold.core.errors import InputError, blame, combined, for_each, listing
 from latentbold.dataset import Run, Step
-from latentbold.plan.first_level import HIGH_VIF
+from latentbold.regressors.settings import HIGH_VIF
 from latentbold.stages.analysis import Analysis
 from latentbold.stages.design import exclusions
 from latentbold.stages.design.absences import refuse_universal

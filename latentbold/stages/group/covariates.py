@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from latentbold.core.errors import InputError, listing
-from latentbold.plan.group import GroupTest
+from latentbold.group.settings import GroupTest
 from latentbold.stages.group.maps import COLUMNS
 from latentbold.stats.group_design import GroupDesign, group_design
 from latentbold.tables.columns import as_text, column, find_column

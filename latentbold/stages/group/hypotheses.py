@@ -6,8 +6,8 @@ from typing import Any
 import pandas as pd
 
 from latentbold.core.errors import InputError, blame
-from latentbold.plan.group import Hypothesis
 from latentbold.plan.lock import statuses
+from latentbold.roi.settings import Hypothesis
 from latentbold.stages.group import rules
 from latentbold.stages.group.model import build_model, pooled
 from latentbold.stages.group.roi import STATISTICS, RegionValues, by_participant

@@ -9,9 +9,9 @@ import pandas as pd
 
 from latentbold.core.errors import InputError, blame, listing
 from latentbold.core.files import label
+from latentbold.core.settings import Kind
 from latentbold.geometry.spaces import is_mni
-from latentbold.plan.base import words
-from latentbold.plan.group import GroupTest
+from latentbold.group.settings import GroupTest
 from latentbold.stages.group import maps
 from latentbold.stages.group.covariates import STUDY, build_design
 from latentbold.stages.group.study import People, Study, Sweep, ThisStudy, same_people
@@ -101,7 +101,7 @@ def units(this: ThisStudy) -> list[tuple[str, str]]:
         return []
     available = this.contrasts if this.analysis.maps else this.plan.t_contrasts
     tests = this.plan.group_tests
-    return [(name, subject) for name, test in tests.items() for subject in test.subjects(available)]
+    return [(name, subject) for name, test in tests.items() for subject in test.tested(available)]
 
 
 def stem(this: ThisStudy, *entities: tuple[str, str]) -> str:
@@ -150,7 +150,7 @@ def pooled(tables: dict[Study, pd.DataFrame]) -> pd.DataFrame:
 
 def _covariates(test: GroupTest, studies: list[Study]) -> pd.DataFrame:
     tables = {study: study.covariates for study in studies}
-    used = words([test.covariates, test.where, list(test.design.values()), test.variance_by])
+    used = {name.casefold() for name in test.named(Kind.COVARIATE)}
     for name, reason in studies[0].unusable.items():
         if name.casefold() in used:
             raise InputError(f"'{name}' cannot be a covariate, because {reason}.")

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from latentbold import group, roi
-from latentbold.core.corrections import CORRECTIONS
 from latentbold.dataset import Step
 from latentbold.geometry.maps import read_volume
-from latentbold.plan.group import Atlas
+from latentbold.group import corrections
+from latentbold.group.settings import Atlas
 from latentbold.stages.group import maps
 from latentbold.stages.group.model import Model
 from latentbold.stages.group.roi_masks import atlas_names
@@ -107,7 +107,7 @@ def write_result(
 
 
 def _correction(model: Model, data: group.Maps) -> str:
-    spatial = CORRECTIONS[model.test.correction].spatial
+    spatial = corrections.find(model.test.correction).NEEDS_NEIGHBOURS
     return (
         "peak_permutation" if spatial and not data.geometry.is_anatomical else model.test.correction
     )

@@ -3,6 +3,7 @@
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -62,7 +63,10 @@ class RegionValues:
         def read(who: str, path: Path, mask: Path | None) -> list[list]:
             volume, grid = load_map(path, mask)
             require_one_geometry({"this study": expected, str(path): grid})
-            means = [(name, *region.mean(volume), region.size) for name, region in regions.items()]
+            means = [
+                (name, *cast(Any, region).mean(volume), region.size)
+                for name, region in regions.items()
+            ]
             return [
                 [who, contrast, name, mean, n, n / max(size, 1)] for name, mean, n, size in means
             ]

@@ -9,7 +9,7 @@ from latentbold.core.errors import InputError, blame
 from latentbold.dataset import Step
 from latentbold.dataset.names import parse_entities
 from latentbold.geometry.spaces import is_mni
-from latentbold.plan.group import Atlas
+from latentbold.group.settings import Atlas
 from latentbold.stages.group.model import stem
 from latentbold.stages.group.study import ThisStudy
 from latentbold.tables.columns import column, numbers

@@ -9,7 +9,6 @@ import pandas as pd
 
 from latentbold.core.errors import InputError, blame, for_each
 from latentbold.geometry.images import open_image
-from latentbold.plan.group_names import check_contrasts
 from latentbold.stages.analysis import Analysis
 from latentbold.stages.group import (
     conjunction,
@@ -42,7 +41,7 @@ def check(analysis: Analysis, participants: list[str]) -> None:
                 "need images in a standard space."
             )
         return
-    check_contrasts(plan, this.contrasts)
+    plan.check_references(this.contrasts)
     this.require_one_grid()
     checks: list[Callable[[], object]] = [
         *(partial(saved_region, this, name) for name in plan.roi),

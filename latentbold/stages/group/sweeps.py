@@ -33,7 +33,7 @@ def write_regions(values: RegionValues) -> None:
 
             rows = [
                 dict(zip(keys, key, strict=True))
-                | asdict(region_test(part["value"], permutations=1))
+                | asdict(region_test(part["value"], permutations=20))
                 for key, part in table.groupby(keys, sort=False)
             ]
             step.table("sweep_rois.tsv", pd.DataFrame(rows)[[*keys, *_SHOWN]])

@@ -1,9 +1,9 @@
 """How regressors are named. Plans are checked against this before any design exists."""
 
 from collections.abc import Sequence
-from typing import Literal, get_args
+from typing import Literal
 
-from latentbold.core.errors import unknown
+from latentbold.core.errors import InputError
 
 Hrf = Literal[
     "spm",
@@ -23,8 +23,12 @@ def modulated(event: str, modulator: str) -> str:
 
 def suffixes(hrf: str, fir_delays: Sequence[int] = ()) -> list[str]:
     """Give what each basis function adds to a regressor's name."""
-    if hrf not in get_args(Hrf):
-        raise unknown("HRF", hrf, get_args(Hrf))
     if hrf == "fir":
         return [f"_delay_{delay}" for delay in fir_delays]
     return ["", *(f"_{term}" for term in hrf.split(" + ")[1:])]
+
+
+def check_basis(hrf: str, fir_delays: Sequence[int]) -> None:
+    """Refuse an FIR basis without delays, and delays that another basis would ignore."""
+    if (hrf == "fir") != bool(fir_delays):
+        raise InputError('hrf = "fir" and fir_delays go together: give both or neither')

@@ -1,15 +1,21 @@
-"""The plan's behavioural sections."""
+"""The settings of fits, their checks and summaries, as a plan states them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
 
 from latentbold.core import limits
-from latentbold.core.errors import unknown
-from latentbold.plan.base import File, Many, Section, Where
+from latentbold.core.errors import InputError
+from latentbold.core.settings import File, Kind, Many, Reference, Section, TextOrInteger, refer
+from latentbold.tables.settings import Where
+from latentbold.tables.syntax import names_in
 
 Code = str | float
+Method = Literal["hierarchical", "individual", "pooled"]
+Studies = Annotated[int, Field(ge=1, le=limits.SIMULATED_STUDIES)]
+Simulations = Annotated[int, Field(ge=20, le=limits.SIMULATIONS)]
+CHECKS = ("cross_validation", "recovery", "confusion", "predictive")
 
 
 class ColumnOfRow(Section):
@@ -21,19 +27,9 @@ class ColumnOfRow(Section):
     """The row of the trial to read it from."""
 
 
-class Fit(Section):
-    """One learning model and how to fit it."""
+class FitOptions(Section):
+    """How a model reads the trials, and which of its parameters are fitted."""
 
-    model: str
-    """A built-in model's name, or `my_models.py:name`."""
-    file: File | None = None
-    """The Python file that defines the model; filled in from `my_models.py:name`."""
-    method: Literal["hierarchical", "individual", "pooled"] = "hierarchical"
-    """`hierarchical` estimates a prior from everyone and needs 5 participants; `individual` fits
-    each alone; `pooled` fits one set of parameters to all."""
-    prior_by: str | None = None
-    """A participants.tsv column: one prior for each of its levels. "none" states outright that
-    groups are to share one prior."""
     where: Where = {}
     """The rows that are trials. Default: all."""
     columns: dict[str, str | ColumnOfRow | list[str]] = {}
@@ -41,12 +37,12 @@ class Fit(Section):
     takes one from another row of the trial. `offered` may be a list of columns."""
     missing: dict[str, Many[Code]] = {}
     """For each input, the codes that mean no response or no value, besides n/a."""
-    recode: dict[str, dict[str, Many[Code]]] = {}
+    recode: dict[str, dict[TextOrInteger, Many[Code]]] = {}
     """For a categorical input, the codes that stand for each level, such as
     `{ choice = { accept = [1, 2], reject = [3, 4] } }`."""
     options: list[Code] | None = None
     """Every option of the task. Default: those that any participant chose or was offered."""
-    payoffs: dict[str, str] = {}
+    payoffs: dict[TextOrInteger, str] = {}
     """For each option, the column with what it would have paid on each trial, or its chance of
     paying. Only simulations use it. Default: inferred from the outcomes that were seen."""
     reset: str | None = None
@@ -58,6 +54,37 @@ class Fit(Section):
     """Parameters to fit that the model would otherwise hold."""
     split: dict[str, str] = {}
     """Parameters with one value for each level of a column, named `<parameter>_<level>`."""
+
+    def references(self) -> Iterator[Reference]:
+        """The columns that these keys name. A model reads its other inputs by their own names."""
+        yield from refer(Kind.COLUMN, [*self.where, *self.payoffs.values(), *self.split.values()])
+        yield from refer(Kind.COLUMN, {*self.missing, *self.recode} - set(self.columns))
+        if self.reset != "none":
+            yield from refer(Kind.COLUMN, [self.reset])
+        for entry in self.columns.values():
+            if isinstance(entry, ColumnOfRow):
+                yield from refer(Kind.COLUMN, [entry.column, *entry.where])
+            else:
+                yield from refer(Kind.COLUMN, [entry] if isinstance(entry, str) else entry)
+
+    def columns_read(self, inputs: Iterable[str]) -> list[str]:
+        """List every column that the fit reads, given those that its model reads by default."""
+        return [*self.named(Kind.COLUMN), *(name for name in inputs if name not in self.columns)]
+
+
+class FitSection(FitOptions):
+    """One learning model and how to fit it."""
+
+    model: str
+    """A built-in model's name, or `my_models.py:name`."""
+    file: File | None = None
+    """The Python file that defines the model; filled in from `my_models.py:name`."""
+    method: Method = "hierarchical"
+    """`hierarchical` estimates a prior from everyone and needs 5 participants; `individual` fits
+    each alone; `pooled` fits one set of parameters to all."""
+    prior_by: str | None = None
+    """A participants.tsv column: one prior for each of its levels. "none" states outright that
+    groups are to share one prior."""
 
     @model_validator(mode="before")
     @classmethod
@@ -72,6 +99,11 @@ class Fit(Section):
         """The model as `latentbold.behavior.find_model` takes it."""
         return f"{self.file}:{self.model}" if self.file else self.model
 
+    @property
+    def groups_column(self) -> str | None:
+        """The column whose levels each get a prior, if the fit has any."""
+        return self.prior_by if self.method == "hierarchical" and self.prior_by != "none" else None
+
 
 class BehaviorChecks(Section):
     """Checks of the fits. Each of the first four takes `true`, for every fit, or a list of fits."""
@@ -84,9 +116,9 @@ class BehaviorChecks(Section):
     """Simulate the study from each fit, and count how often each model wins."""
     predictive: bool | Many[str] = False
     """Compare a behavioural signature with its values in studies simulated from a fit."""
-    studies: Annotated[int, Field(ge=1, le=limits.SIMULATED_STUDIES)] = 5
+    studies: Studies = 5
     """How many studies `recovery` and `confusion` simulate and refit."""
-    simulations: Annotated[int, Field(ge=20, le=limits.SIMULATIONS)] = 1000
+    simulations: Simulations = 1000
     """How many studies `predictive` simulates."""
     signature: str | None = None
     """A template whose signature `predictive` uses. Default: how often each option is chosen, and
@@ -94,10 +126,14 @@ class BehaviorChecks(Section):
     study_tests: str | None = None
     """A template whose published behavioural tests to run."""
 
-    def fits(self, check: str, available: Mapping[str, Fit]) -> list[str]:
+    def fits(self, check: str, available: Iterable[str]) -> list[str]:
         """List the fits that a check applies to."""
         chosen = getattr(self, check)
         return list(available) if chosen is True else list(dict.fromkeys(chosen or ()))
+
+    def references(self) -> Iterator[Reference]:
+        for check in CHECKS:
+            yield from refer(Kind.FIT, self.fits(check, ()), check)
 
 
 class Summary(Section):
@@ -115,13 +151,13 @@ class Summary(Section):
     against: float | None = None
     """A value, such as chance, against which each average gets a t test."""
 
+    def references(self) -> Iterator[Reference]:
+        yield from refer(Kind.COLUMN, [*self.averaged, *self.where, *(self.minus or ()), *self.by])
 
-CHECKS = ("cross_validation", "recovery", "confusion", "predictive")
-
-
-def check_behavior(fits: Mapping[str, Fit], checks: BehaviorChecks) -> None:
-    """Refuse a check of a fit that the plan does not have."""
-    for check in CHECKS:
-        for name in checks.fits(check, fits):
-            if name not in fits:
-                raise unknown("fit", name, fits, f"behavior_checks.{check}")
+    @property
+    def averaged(self) -> list[str]:
+        """The columns that `value` may mean: one of that very name, or those in its arithmetic."""
+        try:
+            return [self.value, *names_in(self.value)]
+        except InputError:  # a name with spaces or signs
+            return [self.value]

@@ -1,0 +1,196 @@
+"""The settings of voxel-wise tests, conjunctions and model selection, as a plan states them."""
+
+from collections.abc import Collection, Iterator
+from typing import TYPE_CHECKING, Annotated, Literal, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from latentbold.core.errors import unknown
+from latentbold.core.settings import (
+    File,
+    Kind,
+    Many,
+    Name,
+    Permutations,
+    Probability,
+    Reference,
+    Section,
+    refer,
+)
+from latentbold.group import corrections
+from latentbold.tables.settings import Expression, Where
+from latentbold.tables.syntax import names_in
+
+if TYPE_CHECKING:
+    Correction = str
+else:
+    Correction = Literal[*corrections.names()]
+
+
+class Atlas(Section):
+    """Anatomical labels for peaks."""
+
+    image: File
+    """An image of whole numbers, in the space of the data."""
+    names: File | None = None
+    """A table with the columns `index` and `name`. Default: show the numbers."""
+
+
+class Thresholding(Section):
+    """How a map of statistics is searched, and corrected for the search."""
+
+    correction: Correction = "cluster_permutation"
+    """The correction for the voxels searched. `none` thresholds at `cluster_p`."""
+    tail: Literal["two", "positive", "negative"] = "two"
+    """The signs to search. Two tails share one error rate."""
+    cluster_p: Annotated[float, Field(gt=0, lt=0.5)] = 0.001
+    """The cluster-forming p value, shared between the tails of a two-tailed test."""
+    level: Probability = 0.05
+    """The family-wise error rate, or the false discovery rate."""
+    min_voxels: PositiveInt = 1
+    """Leave out smaller clusters."""
+    permutations: Permutations = 10000
+    """Permutations, or simulations. A small sample's are enumerated exactly."""
+    acf: Literal["mixed", "gaussian"] = "mixed"
+    """The noise for `cluster_simulation`. `gaussian` is only for replicating older work."""
+
+
+class GroupEffect(Section):
+    """Whose maps a group test takes, its design, and the effect that it tests."""
+
+    paired: tuple[str, str] | None = None
+    """Two contrasts, in place of `contrasts`: test each participant's first minus their second."""
+    where: Where = {}
+    """Take only these participants, chosen by any of their covariates."""
+    studies: Many[str] = []
+    """Pool with these `[studies]`. The covariate `study` is added, and is `this` here."""
+    covariates: Many[str] = []
+    """From participants.tsv or the maps table, fitted parameters (`fit.parameter`), or behavioural
+    summaries. Numbers are centred and text is sum-coded, so the intercept is the mean."""
+    uncentered: Many[str] = []
+    """Covariates at whose zero the mean is tested."""
+    categorical: Many[str] = []
+    """Covariates whose numbers are only labels."""
+    design: dict[Name, Expression] = {}
+    """In place of `covariates`: every column of the design, as an expression, used as given."""
+    effect: str | Annotated[list[str], Field(min_length=1)] = "intercept"
+    """The mean (`intercept`) or a covariate. Two levels are compared as the first minus the second,
+    in alphabetical order; more make an F test. With `design`, a weighted sum of its columns, or a
+    list of them for an F test."""
+    mixed_effects: bool = False
+    """Weight participants by their first-level variance plus the variance between them."""
+    variance_by: str | None = None
+    """A covariate whose levels each have their own variance, as in SPM's two-sample test."""
+
+    def references(self) -> Iterator[Reference]:
+        yield from refer(Kind.CONTRAST, self.paired or (), "paired")
+        yield from refer(Kind.STUDY, self.studies, "studies")
+        yield from refer(Kind.COVARIATE, [*self.where, *self.covariates, self.variance_by])
+        for expression in self.design.values():
+            yield from refer(Kind.COVARIATE, names_in(expression))
+
+
+class GroupTest(Thresholding, GroupEffect):
+    """A voxel-wise test across participants."""
+
+    contrasts: Many[str] | None = None
+    """The contrasts to test, one at a time. Default: all."""
+    mask: str | None = None
+    """An ROI or a conjunction within which to search and correct."""
+    atlas: Atlas | None = None
+    """Name each peak from this atlas."""
+
+    def references(self) -> Iterator[Reference]:
+        yield from super().references()
+        yield from refer(Kind.CONTRAST, self.contrasts or (), "contrasts")
+        yield from refer(Kind.MASK, [self.mask], "mask")
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        clashes = {
+            "`paired` takes the place of `contrasts`": self.paired and self.contrasts,
+            "`paired` needs two different contrasts": self.paired and len(set(self.paired)) < 2,
+            "`design` takes the place of `covariates`": self.design and self.covariates,
+            "a list of effects needs `design`": isinstance(self.effect, list) and not self.design,
+            "`mixed_effects` and `variance_by` exclude each other": self.mixed_effects
+            and self.variance_by,
+            "`mixed_effects` needs the difference as a first-level contrast, not as `paired`": (
+                self.mixed_effects and self.paired
+            ),
+        }
+        for message, clash in clashes.items():
+            if clash:
+                raise ValueError(message)
+        for key in ("uncentered", "categorical"):
+            for name in set(getattr(self, key)) - set(self.covariates):
+                raise unknown("covariate", name, self.covariates, key)
+        effects = ["intercept", *self.covariates, *(["study"] if self.studies else [])]
+        if not self.design and self.effect not in effects:
+            raise unknown("effect", self.effect, effects, "effect (list it in `covariates` too)")
+        return self
+
+    def tested(self, available: list[str]) -> dict[str, tuple[str, ...]]:
+        """Name each contrast or difference that is tested, with the contrasts behind it."""
+        if self.paired:
+            return {" - ".join(self.paired): self.paired}
+        return {name: (name,) for name in (available if self.contrasts is None else self.contrasts)}
+
+
+class Conjunction(Section):
+    """The minimum T over several group maps."""
+
+    of: Annotated[list[str], Field(min_length=2)]
+    """Contrasts, with `study:` in front for another study's."""
+    group: Many[str] = []
+    """The `[group.*]` whose t maps to use: one for all, or one for each. Default: plain means."""
+    null: Literal["conjunction", "global"] = "conjunction"
+    """`conjunction` can show that every effect is present; `global`, only that at least one is."""
+    p: Probability = 0.001
+    """The one-tailed, uncorrected threshold."""
+    min_voxels: PositiveInt = 1
+    """Leave out smaller clusters."""
+    tail: Literal["positive", "negative"] = "positive"
+    """The sign of the effects."""
+    overlap: dict[Name, File] = {}
+    """Maps, by name, whose voxels above zero are compared with the result."""
+    atlas: Atlas | None = None
+    """Name each peak from this atlas."""
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if len(self.group) not in (0, 1, len(self.of)):
+            raise ValueError("`group` needs one name, or one for each entry of `of`")
+        if len(set(zip(self.of, self._tests(), strict=True))) < len(self.of):
+            raise ValueError("`of` names the same map twice")
+        return self
+
+    def references(self) -> Iterator[Reference]:
+        for entry, test in zip(self.of, self._tests(), strict=True):
+            yield Reference(Kind.CONTRAST, entry, test=test)
+
+    def terms(self, studies: Collection[str]) -> list[tuple[str | None, str, str | None]]:
+        """List each map's study (None for this one), contrast and group test."""
+        return [(*split_study(ref.name, studies), ref.test) for ref in self.references()]
+
+    def _tests(self) -> list[str | None]:
+        names: list[str | None] = [*self.group] or [None]
+        return names * (len(self.of) // len(names))
+
+
+class SelectionSection(Section):
+    """Which GLM explains each voxel best."""
+
+    glms: Annotated[list[str], Field(min_length=2)]
+    """The GLMs to compare."""
+    mask: str | None = None
+    """An ROI over which to average. Default: the analysis mask."""
+
+    def references(self) -> Iterator[Reference]:
+        yield from refer(Kind.GLM, self.glms, "glms")
+        yield from refer(Kind.ROI, [self.mask], "mask")
+
+
+def split_study(entry: str, studies: Collection[str]) -> tuple[str | None, str]:
+    """Split `study:contrast`. The study is None where the contrast is this study's own."""
+    study, _, contrast = entry.partition(":")
+    return (study, contrast) if contrast and study in studies else (None, entry)
