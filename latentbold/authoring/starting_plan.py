@@ -11,9 +11,8 @@ import tomlkit
 from latentbold.bids_templates.catalog import PLAN, Template
 from latentbold.core import limits
 from latentbold.core.errors import InputError, listing
-from latentbold.core.files import label
+from latentbold.core.files import label, natural
 from latentbold.dataset import Run
-from latentbold.dataset.names import natural
 from latentbold.dataset.survey import Survey
 from latentbold.geometry.maps import read_geometry
 from latentbold.plan.write import comment, name, pair

@@ -11,8 +11,9 @@ import pandas as pd
 from scipy import special
 
 from latentbold.behavior.data.rows import TrialRows
+from latentbold.behavior.settings import Summary
 from latentbold.core import limits
-from latentbold.core.errors import InputError
+from latentbold.core.errors import InputError, Note, blame, listing
 from latentbold.core.settings import Several
 from latentbold.core.validation import checked
 from latentbold.tables.columns import as_text, column, find_column, numbers, source
@@ -107,3 +108,60 @@ def _basis(levels: int, tested: bool) -> np.ndarray:
     """Return orthonormal contrasts among a factor's levels, or their mean."""
     basis = np.linalg.qr(np.ones((levels, 1)), mode="complete").Q
     return basis[:, 1:] if tested else basis[:, :1]
+
+
+def summarize(
+    summaries: Mapping[str, Summary], events: Mapping[str, pd.DataFrame]
+) -> tuple[pd.DataFrame, pd.DataFrame, list[Note]]:
+    """Work out each summary from each participant's events. Return values, tests and notes."""
+    notes: list[Note] = []
+    parts = [_summarize(name, summary, events, notes) for name, summary in summaries.items()]
+    values, tests = (pd.concat(tables) for tables in zip(*parts, strict=True))
+    twice = values["name"][values.duplicated(["participant_id", "name"])]
+    if len(twice):
+        raise InputError(f"Two summaries are named '{twice.iloc[0]}'. Rename one.")
+    return values, tests, notes
+
+
+def _summarize(
+    name: str, summary: Summary, events: Mapping[str, pd.DataFrame], notes: list[Note]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    with blame(f"summary.{name}"):
+        found = [
+            average(table, summary.value, summary.where, summary.minus, summary.by)
+            for table in events.values()
+        ]
+    cells = sorted({cell for means in found for cell in means})
+    means = np.array([[each.get(cell, np.nan) for cell in cells] for each in found])
+    if np.isnan(means).all():
+        raise InputError(
+            f"summary.{name}: no participant has a value of '{summary.value}' on the rows "
+            "selected. Check the values in `where` and `minus` against the events."
+        )
+    if absent := [who for who, row in zip(events, means, strict=True) if np.isnan(row).any()]:
+        notes.append(
+            Note(f"Summary {name} is n/a, for want of trials, for {listing(absent)}.", True)
+        )
+
+    names = ["_".join([name, *cell]) for cell in cells]
+    values = pd.DataFrame(
+        {
+            "participant_id": np.repeat(list(events), len(cells)),
+            "name": names * len(events),
+            "value": means.ravel(),
+            "summary": name,
+        }
+    )
+    rows = []
+    if summary.by:
+        columns = pd.MultiIndex.from_tuples(cells, names=summary.by)
+        rows = repeated_anova(pd.DataFrame(means, columns=columns)).to_dict("records")
+    if summary.minus is not None or summary.against is not None:
+        null = summary.against or 0.0
+        rows += [
+            t_test(column - null, f"{label} - {null:g}" if null else label)
+            for label, column in zip(names, means.T, strict=True)
+        ]
+    tests = pd.DataFrame(rows, columns=TEST_COLUMNS)
+    tests.insert(0, "summary", name)
+    return values, tests

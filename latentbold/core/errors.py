@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -14,6 +14,13 @@ PLACE = re.compile(r"sub-[A-Za-z0-9]+(_[a-z]+-[A-Za-z0-9]+)*")
 
 class InputError(ValueError):
     """A problem with the input or the plan, told without a traceback."""
+
+
+class Note(NamedTuple):
+    """A decision made for the user, which the log and the report tell of."""
+
+    text: str
+    warn: bool = False
 
 
 def listing(names: Iterable[object], most: int = 40) -> str:
@@ -59,9 +66,9 @@ def combined(problems: Iterable[object], most: int = 20) -> InputError:
     lines = []
     for first, *others in alike.values():
         places = dict.fromkeys(found[0] for other in others if (found := PLACE.search(other)))
-        lines.append(first + f" (Likewise for {listing(places, 8)}.)" * bool(places))
+        lines.append(f"{first} (Likewise for {listing(places, 8)}.)" if places else first)
     if len(lines) > 1:
-        more = [f"- and {len(lines) - most} more"] * (len(lines) > most)
+        more = [f"- and {len(lines) - most} more"] if len(lines) > most else []
         lines = [f"{len(lines)} problems:", *(f"- {line}" for line in lines[:most]), *more]
     error = InputError("\n".join(lines))
     vars(error)["problems"] = texts  # so that combining it again does not nest

@@ -128,3 +128,10 @@ def require_distinct_labels(names: Iterable[str], where: str) -> None:
 def participant_id(name: str) -> str:
     """Spell a participant's label with its ``sub-`` prefix."""
     return "sub-" + re.sub("(?i)^sub-", "", name.strip())
+
+
+def natural(text: str) -> list[tuple[int, str]]:
+    """Sort key that puts run-2 before run-10."""
+    return [
+        (int(part), "") if part.isdecimal() else (-1, part) for part in re.split(r"(\d+)", text)
+    ]

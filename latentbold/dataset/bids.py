@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 
 from latentbold.core.errors import InputError, for_each, listing, unknown
-from latentbold.core.files import participant_id
+from latentbold.core.files import natural, participant_id
 from latentbold.dataset import derivatives, names
 from latentbold.dataset.events import in_time_order, join_runs, require_one_value
 from latentbold.dataset.names import VERSIONS, Entities, File, acquisition, closest, passes, stem
@@ -52,7 +52,7 @@ class Dataset:
         gone = {f"sub-{entry['sub']}" for entry in self._exclusions if len(entry) == 1}
         if not everyone - gone:
             raise InputError("data.exclude leaves no participant.")
-        return sorted(everyone - gone, key=names.natural)
+        return sorted(everyone - gone, key=natural)
 
     @cached_property
     def participant_table(self) -> pd.DataFrame:
@@ -238,7 +238,7 @@ class Dataset:
                 f"Available: {listing(seen)}. Mend [data] in the plan, or add the participant "
                 "to data.exclude."
             )
-        sessions = sorted({run.get("ses", "none") for run in runs}, key=names.natural)
+        sessions = sorted({run.get("ses", "none") for run in runs}, key=natural)
         if len(sessions) > 1 and not self.plan.data.session:
             raise InputError(
                 f"The dataset has several sessions: {listing(sessions)}. Under [data] in the plan, "

@@ -12,11 +12,18 @@ import pandas as pd
 
 from latentbold.core.errors import InputError
 from latentbold.plan import Plan
-from latentbold.tables.columns import as_text, column, find_column, numbers, place, source, stack
+from latentbold.tables.columns import (
+    TRIAL_KEY,
+    as_text,
+    column,
+    find_column,
+    numbers,
+    place,
+    source,
+    stack,
+)
 from latentbold.tables.expressions import derive
 from latentbold.tables.syntax import fold, names_in
-
-TRIAL_KEY = "_trial"
 
 
 def in_time_order(table: pd.DataFrame) -> pd.DataFrame:

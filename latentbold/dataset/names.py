@@ -4,7 +4,6 @@ Every entity counts, known to BIDS or not, so two files never merge because one 
 """
 
 import os
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -123,13 +122,6 @@ def acquisition(entities: Entities) -> dict[str, str]:
 def stem(entities: Entities) -> str:
     """Write entities as the start of a file name."""
     return "_".join(f"{key}-{value}" for key, value in entities.items())
-
-
-def natural(text: str) -> list[tuple[int, str]]:
-    """Sort key that puts run-2 before run-10."""
-    return [
-        (int(part), "") if part.isdecimal() else (-1, part) for part in re.split(r"(\d+)", text)
-    ]
 
 
 def inherited(files: Iterable[File], entities: Entities) -> list[File]:

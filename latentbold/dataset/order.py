@@ -5,14 +5,8 @@ from datetime import datetime
 from pathlib import Path
 
 from latentbold.core.errors import InputError, listing
-from latentbold.dataset.names import (
-    Entities,
-    canonical,
-    natural,
-    parse_entities,
-    stem,
-    within,
-)
+from latentbold.core.files import natural
+from latentbold.dataset.names import Entities, canonical, parse_entities, stem, within
 from latentbold.dataset.scans import Scans
 from latentbold.plan import Plan
 

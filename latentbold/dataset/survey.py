@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from latentbold.core.errors import InputError, listing
+from latentbold.core.files import natural
 from latentbold.dataset import names
 from latentbold.dataset.bids import Dataset
 from latentbold.dataset.run import Run
@@ -51,7 +52,7 @@ class Survey:
         of_task = [file for file in files if file.entities.get("task") == dataset.task]
         sessions = {file.entities["ses"] for file in of_task if "ses" in file.entities}
         if len(sessions) > 1 and "session" not in self.data:
-            self.data["session"] = sorted(sessions, key=names.natural)
+            self.data["session"] = sorted(sessions, key=natural)
             self.remarks["session"] = "These are combined. Check their order, or keep just one."
         if not dataset.has_derivatives and self.preprocessed is None:
             self.remarks["task"] = "No preprocessed images were found: run fMRIPrep, then check."
@@ -100,6 +101,6 @@ def levels(table: pd.DataFrame) -> dict[str, list[str]]:
     """List each column's distinct values, where they are few enough to be categories."""
     found = {name: as_text(table[name].dropna().drop_duplicates()) for name in table}
     return {
-        name: sorted(values, key=names.natural) if len(values) <= MOST_LEVELS else []
+        name: sorted(values, key=natural) if len(values) <= MOST_LEVELS else []
         for name, values in found.items()
     }

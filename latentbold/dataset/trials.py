@@ -7,9 +7,8 @@ import numpy as np
 import pandas as pd
 
 from latentbold.core.errors import InputError, unknown
-from latentbold.core.files import participant_id
+from latentbold.core.files import natural, participant_id
 from latentbold.dataset.events import join_runs
-from latentbold.dataset.names import natural
 from latentbold.dataset.participants import labels
 from latentbold.plan import Plan
 from latentbold.tables.columns import as_text, place

@@ -11,7 +11,7 @@ from isal import igzip
 from latentbold.core.errors import InputError
 from latentbold.geometry.base import Geometry, require_one_geometry
 from latentbold.geometry.images import UNREADABLE, damaged, open_image
-from latentbold.geometry.volumes import geometry_of
+from latentbold.geometry.volumes import geometry_of, sample
 
 ImageLike = str | Path | nib.Nifti1Image
 
@@ -45,6 +45,12 @@ def read_volume(source: ImageLike) -> tuple[np.ndarray, Geometry]:
 def read_mask(source: ImageLike) -> np.ndarray:
     """Mark the elements of an image that are above zero."""
     return read_volume(source)[0] > 0
+
+
+def values_at(source: ImageLike, points: np.ndarray) -> np.ndarray:
+    """Read an image's value at each point (mm), or zero where it has none."""
+    values, geometry = read_volume(source)
+    return np.nan_to_num(sample(values, geometry.affine, points))
 
 
 def load_map(image: ImageLike, mask: ImageLike | None = None) -> tuple[np.ndarray, Geometry]:

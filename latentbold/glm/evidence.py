@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from scipy.fft import idct
 from scipy.linalg import orth
 from scipy.special import gammaln
 
-from latentbold.core.errors import InputError, listing
+from latentbold.core.errors import InputError, Note, listing
 from latentbold.glm.model import Estimate, Model
 from latentbold.glm.noise import Noise, estimate_noise
 from latentbold.glm.regression import for_each_class
@@ -219,3 +219,23 @@ class Comparison:
 
 def _basis(columns: Floats) -> Floats:
     return orth(columns / np.maximum(np.linalg.norm(columns, axis=0), 1e-150), rcond=1e-9)
+
+
+def comparison_notes(about: str, models: Mapping[str, Model]) -> Iterator[Note]:
+    """Tell which regressors a comparison of these GLMs leaves out."""
+    single = [name for m in models.values() for name in sorted(set(m.task) - set(testable(m)))]
+    if single:
+        yield Note(
+            f"{about}: regressors that occur in one fold only cannot be cross-validated, so these "
+            f"were removed from the data for every GLM: {listing(dict.fromkeys(single))}."
+        )
+    nuisance = {
+        frozenset(name for design in model.designs for name in design if name not in model.task)
+        for model in models.values()
+    }
+    if len(nuisance) > 1:
+        yield Note(
+            f"{about}: the GLMs differ in confounds or drift. All of those were removed for every "
+            "GLM, so only the task regressors are compared.",
+            warn=True,
+        )

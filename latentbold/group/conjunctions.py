@@ -1,19 +1,27 @@
 """Where several effects coincide: the minimum statistic (Nichols et al., 2005)."""
 
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Literal
 
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
 from scipy import special
 
+from latentbold.core.errors import InputError, Note
 from latentbold.core.settings import Probability, Several
 from latentbold.core.validation import checked
+from latentbold.geometry.maps import ImageLike
 from latentbold.group import clusters
 from latentbold.group.distributions import Distribution
-from latentbold.group.inference import GroupResult
-from latentbold.group.maps import Maps
+from latentbold.group.inference import GroupResult, infer
+from latentbold.group.maps import Maps, load_files, load_maps
+from latentbold.group.search import Settings
 from latentbold.group.smoothness import standardize
+from latentbold.group.study import MapFiles
+from latentbold.group.terms import Pair, TMap
+
+_CLEAR_CORRELATION = 0.1
 
 
 @checked
@@ -48,6 +56,33 @@ def conjunction(
     values["thresholded"] = values["t"] * (labels > 0)
     table, peaks = table.drop(columns="voxel"), peaks.drop(columns="voxel")
     return GroupResult(mask, t_maps.geometry, values, table, peaks, {"n_searched": len(labels)})
+
+
+def load_terms(sources: Sequence[TMap | MapFiles], threads: int) -> tuple[Maps, list[float]]:
+    """Read finished t maps, and make those of plain means. Also give their degrees of freedom."""
+    found: list[tuple[ImageLike, Path | None, float]] = []
+    for source in sources:
+        if isinstance(source, TMap):
+            found.append(source)
+        else:
+            mean = infer(load_files([source], threads), settings=Settings(correction="none"))
+            found.append((mean.image("t"), None, mean.details["dof"]))
+    images, masks, dofs = zip(*found, strict=True)
+    return load_maps(images, masks), list(dofs)
+
+
+def require_independent(pair: Pair, threads: int) -> list[Note]:
+    """Refuse the global null for maps whose residuals are clearly correlated."""
+    values = load_files(pair.maps, threads).values.astype(float)
+    parts = np.split(values, [len(pair.maps[0].paths)])
+    first, second = (part - part.mean(axis=0) for part in parts)
+    r, p = residual_correlation(first, second, pair.rows)
+    found = f"the residuals of {pair.titles[0]} and {pair.titles[1]} correlate at r = {r:.2f}"
+    if abs(r) > _CLEAR_CORRELATION and p < 0.01:
+        raise InputError(
+            f'the global null assumes independent maps, but {found}. Use null = "conjunction".'
+        )
+    return [Note(f"The global null assumes independent maps; {found}.")] if pair.same_study else []
 
 
 def residual_correlation(

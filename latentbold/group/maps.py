@@ -12,6 +12,7 @@ from latentbold.core.validation import checked
 from latentbold.geometry.base import Geometry, require_one_geometry, unmask
 from latentbold.geometry.maps import ImageLike, load_map, name_of
 from latentbold.geometry.volumes import geometry_for
+from latentbold.group.study import MapFiles
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,16 @@ def load_maps(
             raise InputError(f"{name} has negative values, so it is not a variance map.")
     within = stack[count:] if variances else None
     return Maps(stack[:count], mask, grid.affine, within, counts[:count], grid)
+
+
+def load_files(files: Sequence[MapFiles], threads: int) -> Maps:
+    """Read several sets of maps, one after the other, over the voxels that all of them have."""
+    return load_maps(
+        [path for each in files for path in each.paths],
+        [mask for each in files for mask in each.masks],
+        [variance for each in files for variance in each.variances or []],
+        threads,
+    )
 
 
 def _compact(image: ImageLike, mask: ImageLike | None) -> tuple[np.ndarray, np.ndarray, Geometry]:

@@ -90,3 +90,16 @@ def variance_inflation(
             rows = np.array([[row.get(key, 0.0) for key in space.names] for row in weights])
             found.append((kind, name, *space.assess(rows)))
     return pd.DataFrame(found, columns=COLUMNS)
+
+
+def worst(vifs: pd.DataFrame) -> list[str]:
+    """Word each regressor's and contrast's highest VIF in a study, the most widespread first."""
+    key = ["glm", "kind", "name"]
+    counted = vifs.assign(designs=vifs.groupby(key)["vif"].transform("size"))
+    highest = counted.sort_values(["designs", "vif"], ascending=False).drop_duplicates(key)
+    return [
+        f"GLM {row['glm']}: the {row['kind']} '{row['name']}' has a VIF of {row['vif']:.3g} in "
+        f"{row['participant_id']}{'' if pd.isna(row['run']) else ' run ' + str(row['run'])}, "
+        f"mainly because of {row['culprits']} (the worst of {row['designs']} such design(s))."
+        for row in highest.to_dict("records")
+    ]

@@ -129,6 +129,16 @@ class EventSection(Section):
             )
         return found
 
+    def may_be_absent(self, name: str) -> bool:
+        """Tell whether it is no surprise that the event never occurs, as with missed trials."""
+        wheres = [where for rows in self.selections(name) for where in rows.wheres]
+        return self.optional or any(
+            (key.rpartition(".")[2] == "missed" and value in (True, [True]))
+            or value in ({"missing": True}, "n/a")
+            for where in wheres
+            for key, value in where.items()
+        )
+
     def modulator_names(self) -> list[str]:
         """List the modulators of all parts, in order."""
         return list(dict.fromkeys(key for rows in self.selections("") for key in rows.modulators))

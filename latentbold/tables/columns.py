@@ -9,6 +9,8 @@ from latentbold.core.errors import InputError, unknown
 from latentbold.tables.syntax import fold
 
 TRUTH = {"true": "1", "false": "0"}
+TRIAL_KEY = "_trial"  # in events: one integer for all the rows of a trial, or -1 outside any
+MISSED_KEY = "_missed"  # in events: whether any of the joined fits calls the trial missed
 
 
 def place(table: pd.DataFrame, row: Hashable) -> str:

@@ -142,3 +142,28 @@ def _require_count(trials: Sequence[Trials], settings: Setup, role: str, levels:
             "List a choice's options with `options`, merge codes with `recode`, or give the codes "
             "for no response in `missing`."
         )
+
+
+def assumptions(every: Sequence[Trials], coding: Coding) -> list[str]:
+    """Say what was assumed about the trials, and which of them are not scored or teach nothing."""
+    counts = {
+        "trials were missed, and add nothing to the likelihood": sum(t.missed.sum() for t in every),
+        "trials have no row that `where` selects, and are not modelled": sum(
+            t.rows.left_out for t in every
+        ),
+        "trials were forced: they teach, and add nothing to the likelihood": sum(
+            t.forced.sum() for t in every
+        ),
+    }
+    for role, kind in every[0].settings.model.inputs.items():
+        if kind.optional:
+            hidden = sum((~t.present(role) & t.present("choice")).sum() for t in every)
+            counts[f"answered trials have no {role}, and teach nothing about it"] = hidden
+    notes = [f"the options are {listing(coding.levels['choice'])}."]
+    notes += [f"{count} {what}." for what, count in counts.items() if count]
+    notes += [
+        f"{role} spans about {spread:g}; bounds and priors in its units are scaled to match."
+        for role, spread in coding.spread.items()
+        if spread != 1
+    ]
+    return notes

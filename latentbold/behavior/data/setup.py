@@ -1,10 +1,12 @@
 """How a model meets a table: the keys of a plan's [behavior.<name>], checked against the model."""
 
+from functools import cached_property
 from typing import Annotated, Any
 
 from pydantic import PlainValidator
 
 from latentbold.behavior.modeling.definition import Label, Model, Number, Positive, Rate
+from latentbold.behavior.modeling.source import fingerprint
 from latentbold.behavior.settings import FitOptions
 from latentbold.core.errors import InputError, unknown
 from latentbold.core.validation import validate
@@ -25,6 +27,17 @@ class Setup(FitOptions):
         setup = cls.model_construct(model=model, name=name, **dict(valid))
         setup._check()
         return setup
+
+    @cached_property
+    def identity(self) -> list[Any]:
+        """All that a fit depends on besides the data, with the model's code as a digest."""
+        return [fingerprint(self.model), self.name, self.part(FitOptions).model_dump()]
+
+    @property
+    def infers_payoffs(self) -> bool:
+        """Whether simulations must infer what the options that were not chosen would have paid."""
+        outcome = self.model.inputs.get("outcome")
+        return outcome is not None and outcome.causes == ("choice",) and not self.payoffs
 
     @property
     def columns_used(self) -> list[str]:

@@ -26,10 +26,12 @@ def require_priors(names: Sequence[str], groups: Mapping[str, str] | None, label
     for level, marks in members_of(names, groups).items():
         if marks.sum() < LEAST_FOR_A_PRIOR:
             who = "the study has" if groups is None else f"level '{level}' of prior_by has"
+            shared = (
+                "" if groups is None else ' Or share one prior knowingly, with prior_by = "none".'
+            )
             raise InputError(
                 f"{label}: a hierarchical fit needs at least {LEAST_FOR_A_PRIOR} participants to "
                 f"estimate its prior, and {who} only {marks.sum()}. Use the method "
                 '"individual" (each participant alone) or "pooled" (one set of parameters for all).'
-                + ' Or share one prior knowingly, with prior_by = "none".'
-                * (groups is not None)
+                + shared
             )

@@ -15,8 +15,14 @@ from latentbold.behavior.data.sample import Sample
 from latentbold.behavior.data.setup import Setup
 from latentbold.behavior.data.trials import Trials
 from latentbold.behavior.estimation.comparison import compare_scores
-from latentbold.behavior.estimation.fitting import Estimates, estimate, used_parameters
+from latentbold.behavior.estimation.fitting import (
+    POPULATION_COLUMNS,
+    Estimates,
+    estimate,
+    used_parameters,
+)
 from latentbold.behavior.estimation.groups import require_priors
+from latentbold.behavior.estimation.participant import ParticipantFit, score_table
 from latentbold.behavior.modeling.definition import Model, Rate
 from latentbold.behavior.modeling.registry import find_model
 from latentbold.behavior.settings import Method
@@ -73,8 +79,8 @@ class Fit:
         `aic`, `bic` and `ibic` sum to the study's.
         """
         sample, nll = self.sample, self.estimates.nll
-        facts = [self._facts(name) for name in sample.participants]
-        counts, guessing, only, digests = map(np.array, zip(*facts, strict=True))
+        counted = [self._count_choices(name) for name in sample.participants]
+        counts, guessing, only, digests = map(np.array, zip(*counted, strict=True))
         k = used_parameters(sample).sum(axis=1)
         charged, log_n, log_all = k, np.log(counts), np.log(counts.sum())
         if self.method == "pooled":
@@ -137,11 +143,29 @@ class Fit:
         }
         return pd.concat(tables, names=["participant_id", "run", "trial"]).reset_index()
 
+    def split(self) -> dict[str, ParticipantFit]:
+        """Return each participant's share of the fit."""
+        parameters, scores, bounds = (
+            table.to_dict("index") for table in (self.parameters, self.scores, self.bounds_met)
+        )
+        return {
+            name: ParticipantFit(
+                parameters[name],
+                dict.fromkeys(self.sample.space.held, "held") | bounds.get(name, {}),
+                scores[name],
+                trials.labels("run").tolist(),
+                trials.labels("trial").tolist(),
+                self.sample.latents(name, self.values(name)),
+                trials.rows.of_row,
+            )
+            for name, trials in self.sample.trials.items()
+        }
+
     def refit(self, sample: Sample, threads: int = 1) -> "Fit":
         """Fit other trials in the same way."""
         return fit_sample(sample, self.method, self.groups, self.seed, threads)
 
-    def _facts(self, participant: str) -> tuple[int, float, str, str]:
+    def _count_choices(self, participant: str) -> tuple[int, float, str, str]:
         """Count the choices; find the NLL of guessing, any sole option, and which were scored."""
         sample, trials = self.sample, self.sample.trials[participant]
         scored = sample.of(participant)["_choices"] > 0
@@ -162,6 +186,19 @@ def fit_sample(
 ) -> Fit:
     """Fit trials that are already encoded."""
     return Fit(sample, method, groups, seed, estimate(sample, method, groups, seed, threads))
+
+
+def joined_estimates(
+    fits: Mapping[str, ParticipantFit], sample: Sample, population: list[dict[str, Any]]
+) -> Estimates:
+    """Undo `Fit.split`, for the participants of a sample."""
+    shares = {name: fits[name] for name in sample.participants}
+    values = [[fit.parameters[key] for key in sample.space.free] for fit in shares.values()]
+    scores = score_table(shares)
+    columns = (scores[key].to_numpy() for key in ("nll", "converged", "log_marginal"))
+    nll, converged, marginal = columns
+    priors = pd.DataFrame(population, columns=POPULATION_COLUMNS)
+    return Estimates(np.array(values), nll, converged, marginal, priors)
 
 
 def by_participant(trials: pd.DataFrame) -> dict[str, pd.DataFrame]:

@@ -11,14 +11,13 @@ import pandas as pd
 
 from latentbold.core.errors import InputError, listing
 from latentbold.dataset import Run
-from latentbold.dataset.events import TRIAL_KEY
 from latentbold.plan.first_level import Glm
 from latentbold.regressors import Event
 from latentbold.regressors.hrf import LENGTH
 from latentbold.regressors.names import modulated
 from latentbold.regressors.settings import EventSection
 from latentbold.stages.design.sources import MISSED, Sources
-from latentbold.tables.columns import as_text, column, find_column, numbers, place
+from latentbold.tables.columns import TRIAL_KEY, as_text, column, find_column, numbers, place
 from latentbold.tables.selection import select_rows
 
 Where = dict[str, Any]

@@ -10,12 +10,11 @@ import pandas as pd
 
 from latentbold.core.errors import InputError
 from latentbold.dataset import Run, Step
-from latentbold.dataset.events import TRIAL_KEY
 from latentbold.regressors.confounds import measure
 from latentbold.regressors.settings import Limits
 from latentbold.stages.design.sources import Sources
 from latentbold.stages.design.variants import shared_stem
-from latentbold.tables.columns import find_column, numbers
+from latentbold.tables.columns import TRIAL_KEY, find_column, numbers
 
 STEP = "exclusions"
 COLUMNS = ["participant_id", "run", "rule", "value", "limit"]

@@ -14,11 +14,10 @@ import pandas as pd
 
 from latentbold.core.errors import InputError, blame, listing, unknown
 from latentbold.dataset import Run
-from latentbold.dataset.events import TRIAL_KEY
 from latentbold.geometry.images import damaged, open_image
 from latentbold.geometry.volumes import Grid
 from latentbold.stages.analysis import Analysis
-from latentbold.tables.columns import column, find_column, source
+from latentbold.tables.columns import TRIAL_KEY, column, find_column, source
 from latentbold.tables.expressions import derive
 from latentbold.tables.syntax import names_in
 

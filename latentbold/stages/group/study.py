@@ -9,8 +9,7 @@ import pandas as pd
 import xxhash
 
 from latentbold.core.errors import InputError, for_each, unknown
-from latentbold.core.files import require
-from latentbold.dataset.names import natural
+from latentbold.core.files import natural, require
 from latentbold.geometry.base import Geometry, require_one_geometry
 from latentbold.geometry.images import open_image
 from latentbold.geometry.maps import read_geometry

@@ -1,0 +1,67 @@
+"""Join the latents of fits to the events, for GLMs and summaries alike."""
+
+from collections.abc import Collection, Mapping
+
+import numpy as np
+import pandas as pd
+
+from latentbold.core.errors import InputError, blame, listing
+from latentbold.tables.columns import MISSED_KEY, column, find_column
+from latentbold.tables.expressions import derive
+from latentbold.tables.syntax import derived_from, fold, names_in
+
+
+def with_latents(
+    events: pd.DataFrame,
+    latents: Mapping[str, pd.DataFrame],
+    derived: Mapping[str, str],
+    used: Collection[str],
+) -> pd.DataFrame:
+    """Add each latent as `fit.latent`, and the derived columns that are made from latents.
+
+    A latent also gets its plain name, unless that could mean something else. An events column that
+    shares the name is then `events.<name>`.
+
+    Parameters
+    ----------
+    latents
+        By fit, a row for each row of the events, with `missed`.
+    used
+        The columns that will be read. An ambiguous name among them is an error.
+    """
+    needed = derived_from(used, derived)
+    read = {fold(name) for name in used}
+    read.update(fold(name) for expression in needed.values() for name in names_in(expression))
+    added: dict[str, np.ndarray] = {}
+    meanings: dict[str, list[str]] = {}
+    for fit, table in latents.items():
+        for name in table.columns:
+            added[f"{fit}.{name}"] = table[name].to_numpy()
+            meanings.setdefault(name, []).append(f"{fit}.{name}")
+    if flags := meanings.pop("missed", []):
+        added[MISSED_KEY] = np.any([added[name] for name in flags], axis=0)
+        if not find_column(events, "missed") and "missed" not in derived:
+            added["missed"] = added[MISSED_KEY]
+    for name, full in meanings.items():
+        own = find_column(events, name)
+        if own:
+            added[f"events.{name}"] = events[own].to_numpy()
+        if len(full) == 1 and own and pd.Series(added[full[0]], events.index).equals(events[own]):
+            continue  # the events hold this very latent
+        if len(full) == 1 and not own and name not in derived:
+            added[name] = added[full[0]]
+        elif fold(name) in read:
+            options = listing([*full, f"events.{name}"] if own else full)
+            remedy = (
+                f" or columns.{name}. Rename that column"
+                if name in derived
+                else ". Name it in full"
+            )
+            raise InputError(f"'{name}' could mean {options}{remedy}.")
+    table = pd.concat([events, pd.DataFrame(added, index=events.index)], axis="columns")
+    table = derive(table, derived)
+    for name, expression in needed.items():
+        with blame(f"columns.{name}"):
+            for source in names_in(expression):
+                column(table, source)
+    return table

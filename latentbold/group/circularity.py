@@ -1,0 +1,90 @@
+"""Tests that would mislead: circular ones, and groups compared under one shared prior."""
+
+import re
+from dataclasses import dataclass
+
+from latentbold.core.errors import InputError, listing
+from latentbold.group.covariates import STUDY, names_groups
+from latentbold.group.model import GroupModel
+from latentbold.group.study import People, Study, same_people
+from latentbold.stats.group_design import INTERCEPT
+from latentbold.tables.syntax import names_in
+
+
+@dataclass
+class Selection:
+    """The result from which a region was drawn: a contrast, a difference of two, or a list."""
+
+    contrast: str
+    effect: str
+    people: People
+
+    def repeated_by(self, contrasts: tuple[str, ...], people: People) -> list[str]:
+        """Those who would be tested again on this contrast, under any GLM."""
+        chosen = {_short(name) for name in re.split(" - |, ", self.contrast)}
+        if chosen.isdisjoint(map(_short, contrasts)):
+            return []
+        return [who for who, _ in same_people(people, self.people)]
+
+
+def circular_mean(selection: Selection | None, study: Study, contrast: str) -> list[str]:
+    """Those in whom a region was selected for this contrast's mean."""
+    if selection is None or selection.effect != INTERCEPT:
+        return []
+    return selection.repeated_by((contrast,), study.people)
+
+
+def circular_effect(selection: Selection | None, model: GroupModel) -> list[str]:
+    """Those in whom a region was selected for a test's effect.
+
+    An effect that ignores the mean, such as a covariate's, is independent of selection by the mean.
+    """
+    if selection is None:
+        return []
+    same = (
+        model.design.tests_mean
+        if selection.effect == INTERCEPT
+        else selection.effect == model.effect
+    )
+    return selection.repeated_by(model.contrasts, model.people) if same else []
+
+
+def refuse_circular(region: str, people: list[str]) -> None:
+    """Stop if anyone would be tested on the effect for which their own data chose the region."""
+    if people:
+        raise InputError(
+            f"this is circular: '{region}' was selected for the same effect in a sample that held "
+            f"{listing(people, 8)}. Test it in new participants, or use an independent region."
+        )
+
+
+def require_own_priors(model: GroupModel, fit: str, method: str, prior_by: str | None) -> None:
+    """Refuse to compare groups whose learning parameters a fit has drawn towards each other."""
+    groups = _compared_groups(model)
+    allowed = {"none"} if method == "pooled" else {"none", *map(str.casefold, groups)}
+    if groups and method != "individual" and (prior_by or "").casefold() not in allowed:
+        raise InputError(
+            f"it compares the groups of '{groups[0]}', but the {method} fit '{fit}' draws "
+            "their parameters together, which can fake a neural difference. Under "
+            f'[behavior.{fit}] use a hierarchical fit with prior_by = "{groups[0]}", or set '
+            'prior_by = "none" to treat them as one on purpose.'
+        )
+
+
+def _short(contrast: str) -> str:
+    """A contrast's name without its study or GLM."""
+    return re.sub(r"^([^:]+:)?([A-Za-z]\w*\.(?=\D))?", "", contrast)
+
+
+def _compared_groups(model: GroupModel) -> list[str]:
+    test, design = model.test, model.design
+    names = [] if test.effect == INTERCEPT else [str(test.effect)]
+    if test.design:
+        weighted = [] if design.tests_mean else design.matrix.columns[design.contrast.any(axis=0)]
+        names = [name for column in weighted for name in names_in(test.design[column])]
+    return [
+        name
+        for name in names
+        if (name in test.categorical or names_groups(model.covariates, name))
+        and not (name == STUDY and test.studies)
+    ]

@@ -1,0 +1,164 @@
+"""One group test of one contrast: whose maps it takes, and its design."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from latentbold.core.errors import InputError, Note, blame, listing
+from latentbold.core.settings import Kind
+from latentbold.group.covariates import STUDY, design_of
+from latentbold.group.settings import GroupTest
+from latentbold.group.study import MapFiles, People, Study, Sweep, same_people
+from latentbold.stats.group_design import GroupDesign
+from latentbold.tables.columns import as_text, column, stack
+from latentbold.tables.selection import select_rows
+from latentbold.tables.syntax import fold
+
+
+@dataclass(frozen=True)
+class GroupModel:
+    """A test's inputs. Participants of other studies have `study:` in front of their labels.
+
+    Attributes
+    ----------
+    contrast
+        What tables call the contrast, or the difference, that is tested.
+    maps
+        One contrast's maps; or two contrasts', whose difference is tested.
+    variance_groups
+        Each participant's level of `variance_by`.
+    """
+
+    name: str
+    test: GroupTest
+    contrast: str
+    maps: list[MapFiles]
+    design: GroupDesign
+    variance_groups: np.ndarray | None
+    notes: list[Note]
+    studies: Sequence[Study] = field(compare=False)
+    covariates: pd.DataFrame = field(compare=False)
+
+    @property
+    def title(self) -> str:
+        """What messages call this test."""
+        return f"group.{self.name}, {self.contrast}"
+
+    @property
+    def contrasts(self) -> tuple[str, ...]:
+        """The first-level contrasts that are read."""
+        return self.test.paired or (self.contrast,)
+
+    @property
+    def participants(self) -> list[str]:
+        """Those who are tested, in the order of the design."""
+        return self.maps[0].participants
+
+    @property
+    def effect(self) -> str:
+        """The tested effect, as the plan names it."""
+        effect = self.test.effect
+        return effect if isinstance(effect, str) else "; ".join(effect)
+
+    @property
+    def people(self) -> People:
+        """The fingerprints of those who are tested."""
+        marks = {s.pooled_label(who): own for s in self.studies for who, own in s.people.items()}
+        return {who: marks.get(who, set()) for who in self.participants}
+
+    def gather(self, read: Callable[[Study, str], pd.DataFrame]) -> list[pd.DataFrame]:
+        """For each contrast, join the tables that `read` gives by study, in the design's order."""
+        return [
+            _pooled({study: read(study, contrast) for study in self.studies}).loc[self.participants]
+            for contrast in self.contrasts
+        ]
+
+
+def build_model(
+    name: str, test: GroupTest, contrast: str, studies: Sequence[Study], sweep: Sweep | None = None
+) -> GroupModel:
+    """Gather and check what a test needs for one contrast. The first of the studies is this one."""
+    with blame(f"group.{name}, {contrast}"):
+        _require_poolable(studies)
+        parts = [
+            _pooled({study: study.rows(each, sweep) for study in studies})
+            for each in test.paired or (contrast,)
+        ]
+        table = _covariates(test, studies)
+        chosen = table.index[select_rows(table, test.where)]
+        present = [chosen.isin(part.index) for part in parts]
+        if (halves := chosen[present[0] != present[-1]]).size:
+            raise InputError(
+                f"{listing(halves)} lack one of the two maps. Add it, or exclude them."
+            )
+        notes = []
+        if test.where:
+            left_out = listing(table.index.drop(chosen))
+            notes.append(Note(f"group.{name} leaves out {left_out} by `where`."))
+        if not present[0].all():
+            without = listing(chosen[~present[0]])
+            notes.append(Note(f"{contrast} is tested without {without}: no map.", warn=True))
+        table = table.loc[chosen[present[0]]]
+        parts = [part.loc[table.index] for part in parts]
+        lacking = parts[0]["variance"].isna() & parts[0]["path"].notna()
+        if test.mixed_effects and lacking.any():
+            raise InputError(
+                f"mixed effects need variance maps, and {listing(table.index[lacking])} have none. "
+                "Give their paths in a `variance` column of the maps table."
+            )
+        design = design_of(test, table)
+        design.require_dof(test.correction)
+        if design.is_f and test.tail != "two":
+            raise InputError("the effect is an F test, which has no direction. Remove `tail`.")
+        groups = _variance_groups(table, test.variance_by) if test.variance_by else None
+    maps = [MapFiles.of(part, test.mixed_effects) for part in parts]
+    test = test.model_copy(update={"contrasts": None})  # its other contrasts play no part
+    return GroupModel(name, test, contrast, maps, design, groups, notes, studies, table)
+
+
+def sweeps_of(study: Study, test: GroupTest | None, contrast: str) -> list[Sweep]:
+    """The values at which a test can be repeated. Other studies were not swept with this one."""
+    if test and test.studies:
+        return []
+    contrasts = test.paired if test and test.paired else (contrast,)
+    return sorted({sweep for each in contrasts for sweep in study.sweeps(each)})
+
+
+def _pooled(tables: dict[Study, pd.DataFrame]) -> pd.DataFrame:
+    renamed = [t.set_axis(list(map(study.pooled_label, t.index))) for study, t in tables.items()]
+    return stack(renamed) if len(renamed) > 1 else renamed[0]
+
+
+def _covariates(test: GroupTest, studies: Sequence[Study]) -> pd.DataFrame:
+    tables = {study: study.covariates for study in studies}
+    used = set(map(fold, test.named(Kind.COVARIATE)))
+    for name, reason in studies[0].unusable.items():
+        if fold(name) in used:
+            raise InputError(f"'{name}' cannot be a covariate, because {reason}.")
+    if test.studies:
+        tables = {study: table.assign(**{STUDY: study.name}) for study, table in tables.items()}
+    table = _pooled(tables)
+    table = table.assign(participant_id=table.index)
+    table.attrs["source"] = "the participants' covariates"
+    return table
+
+
+def _variance_groups(covariates: pd.DataFrame, name: str) -> np.ndarray:
+    levels = as_text(column(covariates, name))
+    if levels.isna().any():
+        raise InputError(f"'{name}' has no value for {listing(levels.index[levels.isna()])}.")
+    return levels.to_numpy(str)
+
+
+def _require_poolable(studies: Sequence[Study]) -> None:
+    for other in studies[1:]:
+        studies[0].require_space(other.name, other.space)
+    for first, second in combinations(studies, 2):
+        if shared := same_people(first.people, second.people):
+            raise InputError(
+                f"the studies '{first.name}' and '{second.name}' hold the same participants "
+                f"({listing(who for who, _ in shared)}), who would be counted twice."
+            )

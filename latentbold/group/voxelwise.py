@@ -1,0 +1,78 @@
+"""Run one of a plan's voxel-wise tests on its maps, and say what a reader should know of it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from latentbold.core.errors import Note
+from latentbold.geometry.maps import read_mask
+from latentbold.group.inference import GroupResult, infer
+from latentbold.group.maps import Maps, load_files
+from latentbold.group.model import GroupModel
+from latentbold.group.search import Settings
+from latentbold.group.settings import Thresholding
+from latentbold.stats.permutation import KINDS
+
+
+def run_test(
+    model: GroupModel, region: Path | None, radius: float | None, seed: int, threads: int
+) -> tuple[GroupResult, list[Note]]:
+    """Test a model, within the image `region` if one is given. `radius` says it is one sphere."""
+    data = load_files(model.maps, threads)
+    if len(model.maps) == 2:
+        first, second = np.split(data.values, 2)
+        data = replace(data, values=first.astype(float) - second)
+    result = infer(
+        data,
+        model.design,
+        Settings(**dict(model.test.part(Thresholding)), seed=seed),
+        region=read_mask(region) if region else None,
+        radius=radius,
+        variance_groups=model.variance_groups,
+        threads=threads,
+    )
+    return result, [*model.notes, *(Note(text, True) for text in _warnings(model, data, result))]
+
+
+def surviving(clusters: pd.DataFrame, labels: np.ndarray, other: GroupResult) -> pd.DataFrame:
+    """Count the voxels of each significant cluster that another test finds with the same sign."""
+    found = other.image("thresholded").get_fdata()
+    clusters = clusters.rename(columns={"peak_F": "peak_t"}).query("significant == 1")
+    peaks = zip(clusters["cluster"], clusters["peak_t"], strict=True)
+    counts = [int((found[labels == cluster] * peak > 0).sum()) for cluster, peak in peaks]
+    table = clusters[["x", "y", "z", "cluster", "n_voxels"]]
+    return table.astype({"cluster": int, "n_voxels": int}).assign(n_surviving=counts)
+
+
+def _warnings(model: GroupModel, data: Maps, result: GroupResult) -> Iterator[str]:
+    title, details, test = model.title, result.details, model.test
+    if details["correction"] != test.correction:
+        yield (
+            f"group.{model.name}: the images are a list of regions, which form no clusters, so "
+            "peak_permutation corrects over them."
+        )
+    if data.coverage is not None and data.mask.sum() < 0.8 * np.median(data.coverage):
+        least = model.participants[data.coverage.argmin() % len(model.participants)]
+        yield (
+            f"{title}: only {data.mask.sum():,} voxels have data in everyone, against "
+            f"{np.median(data.coverage):,.0f} in a typical participant. {least} has the fewest."
+        )
+    if details["n_constant"]:
+        yield f"{title}: {details['n_constant']:,} voxels that do not vary were left out."
+    if not details["n_searched"]:
+        yield f"{title} is not testable: its mask holds no voxel with data."
+    rearranged = KINDS.get(details.get("rearranged", ""))
+    tails = 2 if test.tail == "two" else 1
+    if rearranged and rearranged.exact and tails / details["permutations"] > test.level:
+        yield (
+            f"group.{model.name}: {len(model.participants)} participants are too few for a "
+            f"permutation test to be sure of reaching p = {test.level:g}, whatever the data."
+        )
+    if details["understated"]:
+        remedy = "The corrected p values allow for that, by flipping signs in place of permuting."
+        if not rearranged:
+            remedy = "Its p values are too small: use `variance_by`, or a permutation correction."
+        yield f"{title}: the smaller group is the more variable. {remedy}"
