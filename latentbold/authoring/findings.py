@@ -10,12 +10,14 @@ import pandas as pd
 from latentbold import roi
 from latentbold.core.files import label
 from latentbold.geometry.maps import read_volume
+from latentbold.group.covariates import design_of
 from latentbold.group.settings import GroupTest
+from latentbold.group.study import MapFiles
 from latentbold.plan import Plan
 from latentbold.roi.settings import Hypothesis
-from latentbold.stages.group import maps
-from latentbold.stages.group.covariates import build_design
-from latentbold.stages.group.study import SAMPLE, Study
+from latentbold.roi.tables import region_means
+from latentbold.store.names import SAMPLE
+from latentbold.store.studies import SavedStudy
 from latentbold.tables.files import read_table
 
 LEVEL = 0.05
@@ -47,7 +49,7 @@ class Finding:
         return named | {"effect_size": size, **needed}
 
 
-def findings(study: Study, plan: Plan, tests: dict[str, GroupTest]) -> list[Finding]:
+def findings(study: SavedStudy, plan: Plan, tests: dict[str, GroupTest]) -> list[Finding]:
     """Collect supported hypotheses, significant ROI means, and the clusters of these tests."""
     found: dict[tuple[str, str, str | None], Finding] = {}
     for finding in [*_supported(study, plan), *_regions(study), *_clusters(study, tests)]:
@@ -65,51 +67,46 @@ def _sign(value: float) -> str:
     return "positive" if value > 0 else "negative"
 
 
-def _supported(study: Study, plan: Plan) -> Iterator[Finding]:
+def _supported(study: SavedStudy, plan: Plan) -> Iterator[Finding]:
     for hypothesis, row in zip(plan.hypothesis, _rows(study.root / "hypotheses.tsv"), strict=False):
         if row["verdict"] == "supported":
             yield Finding(hypothesis, row)
 
 
-def _regions(study: Study) -> Iterator[Finding]:
+def _regions(study: SavedStudy) -> Iterator[Finding]:
     for row in _rows(study.root / "roi_tests.tsv"):
         if row.get("p_holm", row["p"]) < LEVEL:
             keys = {"contrast": row["contrast"], "roi": row["roi"], "sign": _sign(row["mean"])}
             yield Finding(Hypothesis(**keys), row)
 
 
-def _clusters(study: Study, tests: dict[str, GroupTest]) -> Iterator[Finding]:
-    index = study.tests
-    usable = index["test"].isin(tests) & (index["statistic"] == "t") & (index["n_significant"] > 0)
-    for number, row in enumerate(index[usable].to_dict("records"), start=1):
-        test = tests[row["test"]]
-        people = read_table(study.root / row["design"])["participant_id"]
-        design = build_design(test, study.covariates.loc[people])
-        plain = row["sample"] == "plain" and pd.isna(row["covariates"])
-        labels = read_volume(study.root / row["cluster_labels"])[0]
-        table = read_table(study.root / row["cluster_table"])
+def _clusters(study: SavedStudy, tests: dict[str, GroupTest]) -> Iterator[Finding]:
+    usable = (t for t in study.tests if t.test in tests and t.statistic == "t" and t.n_significant)
+    for number, found in enumerate(usable, start=1):
+        test, people = tests[found.test], list(read_table(found.design)["participant_id"])
+        design = design_of(test, study.covariates.loc[people])
+        (labels, geometry), table = (
+            read_volume(found.cluster_labels),
+            read_table(found.cluster_table),
+        )
         regions = {
-            int(cluster): roi.Region(labels == cluster, int((labels == cluster).sum()))
+            str(int(cluster)): roi.Region(labels == cluster, int((labels == cluster).sum()))
             for cluster in table.loc[table["significant"] == 1, "cluster"]
         }
-        first, *second = (
-            _means(study.rows(contrast).loc[people], regions)
-            for contrast in test.paired or [row["contrast"]]
-        )
-        for cluster, values in (first - second[0] if second else first).items():
+        means = []
+        for contrast in test.paired or [found.contrast]:
+            maps = MapFiles.of(study.rows(contrast).loc[people])
+            rows = region_means(maps.paths, maps.masks, regions, geometry, threads=1)
+            means.append(pd.DataFrame(rows).map(lambda mean_and_count: mean_and_count[0]))
+        for cluster, values in (means[0] - means[1] if test.paired else means[0]).items():
             result = asdict(roi.region_test(values, design, "two", 20))
-            name = f"{label(row['contrast'])[:40]}_test{number}_cluster{cluster}"
-            keys = {"contrast": row["contrast"], "roi": name, "sign": _sign(result["mean"])}
-            chosen_by = {"contrast": row["contrast"], "effect": row["effect"]}
+            name = f"{label(found.contrast)[:40]}_test{number}_cluster{cluster}"
+            keys = {"contrast": found.contrast, "roi": name, "sign": _sign(result["mean"])}
+            chosen_by = {"contrast": found.contrast, "effect": found.effect}
             region = {
-                "image": study.root / row["cluster_labels"],
-                "labels": [cluster],
+                "image": found.cluster_labels,
+                "labels": [int(str(cluster))],
                 "selected_by": chosen_by | {"sample": study.root / SAMPLE},
             }
-            yield Finding(Hypothesis(**keys, group=None if plain else row["test"]), result, region)
-
-
-def _means(rows: pd.DataFrame, regions: dict[int, roi.Region]) -> pd.DataFrame:
-    volumes = map(roi.load_map, map(Path, rows["path"]), maps.files(rows, "mask"))
-    means = [[region.mean(volume)[0] for region in regions.values()] for volume, _ in volumes]
-    return pd.DataFrame(means, index=rows.index, columns=list(regions))
+            group = None if found.is_plain_mean else found.test
+            yield Finding(Hypothesis(**keys, group=group), result, region)

@@ -1,15 +1,15 @@
 """Turn the flags of `latentbold fit` into a plan."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-from latentbold.behavior.modeling.registry import builtin_models, find_model
+from latentbold.behavior.registry import builtin_models, find_model
 from latentbold.core.errors import InputError, listing, unknown
 from latentbold.plan import Plan, make_plan
 
 
-def _number(name: str, text: str) -> float:
+def _number(name: str, text: float | str) -> float:
     try:
         if math.isfinite(value := float(text)):
             return value
@@ -19,10 +19,10 @@ def _number(name: str, text: str) -> float:
 
 
 def plan_from_flags(
-    models: tuple[str, ...],
+    models: Sequence[str],
     method: str | None,
     columns: Mapping[str, str],
-    fixed: Mapping[str, str],
+    fixed: Mapping[str, float | str],
 ) -> Plan:
     """Make one fit a model, named after it. A column or value goes to the models that have it."""
     if not models:

@@ -3,14 +3,14 @@
 import json
 from pathlib import Path
 
-from latentbold import __version__
-from latentbold.behavior.modeling.registry import find_model
+from latentbold.behavior.registry import find_model
 from latentbold.core.errors import InputError
 from latentbold.core.files import write_atomic
-from latentbold.dataset.step import foreign
+from latentbold.core.version import __version__
 from latentbold.plan import Plan
 from latentbold.plan.lock import freeze, lock_path, read_lock
 from latentbold.report import methods
+from latentbold.store.records import foreign
 
 TITLE = "Analysis plan"
 

@@ -9,13 +9,14 @@ from latentbold.authoring.findings import Finding, findings
 from latentbold.core.errors import InputError, listing
 from latentbold.core.files import label, new_folder, require, with_neighbours, write_atomic
 from latentbold.core.settings import Kind
-from latentbold.dataset.description import finished_plan
+from latentbold.dataset import maps
 from latentbold.plan import Plan, make_plan
 from latentbold.plan.first_level import FirstLevel
 from latentbold.plan.write import to_toml
-from latentbold.stages.group import maps
-from latentbold.stages.group.study import COVARIATES, SAMPLE, TESTS, Study
-from latentbold.tables.files import table_bytes
+from latentbold.store.description import Description
+from latentbold.store.names import COVARIATES, FIRST_LEVEL_MAPS, SAMPLE, TESTS
+from latentbold.store.studies import SavedStudy
+from latentbold.tables.files import read_table, table_bytes
 from latentbold.tables.syntax import fold
 
 FIRST = "first"
@@ -32,7 +33,10 @@ OPENING = [
 
 def replicate(out: Path, target: Path) -> pd.DataFrame:
     """Write the plan and its files into a new folder, and return the sample sizes."""
-    plan, study = finished_plan(out), Study(FIRST, out)
+    description = Description.read(out)
+    if not description.finished:
+        raise InputError(f"The analysis in {out} is not finished. Run its group level first.")
+    plan, study = description.as_plan(out), SavedStudy(FIRST, out)
     if not (out / TESTS).exists():
         raise InputError(f"{out} has no group results to replicate. Run `group` or `infer` first.")
     keys, dropped = _carried_over(plan)
@@ -45,7 +49,9 @@ def replicate(out: Path, target: Path) -> pd.DataFrame:
         keys["group"] = keys.get("group", {"mean": {}}) | later["group"]
     joint = later.get("conjunction") or _conjunctions(found, study)
     keys["conjunction"] = keys.get("conjunction", {}) | joint
-    remarks = [f"Left out, since they rest on other studies: {listing(dropped)}."] * bool(dropped)
+    remarks = (
+        [f"Left out, since they rest on other studies: {listing(dropped)}."] if dropped else []
+    )
     power = pd.DataFrame([finding.power for finding in found])
     with new_folder(target) as folder:
         keys = _with_files(keys, out, folder, {}) | {"studies": {FIRST: FIRST}}
@@ -77,7 +83,7 @@ def _carried_over(plan: Plan) -> tuple[dict[str, Any], list[str]]:
     return keys, joint + pooled
 
 
-def _conjunctions(found: list[Finding], study: Study) -> dict[str, Any]:
+def _conjunctions(found: list[Finding], study: SavedStudy) -> dict[str, Any]:
     """Ask where both studies show each contrast: in the directions found, or else positive."""
     means = [finding.hypothesis for finding in found if finding.hypothesis.group is None]
     signed = dict.fromkeys((hypothesis.contrast, hypothesis.sign) for hypothesis in means)
@@ -110,18 +116,18 @@ def _copy(source: Path, target: Path) -> None:
     write_atomic(target, require(source).read_bytes())
 
 
-def _copy_results(study: Study, plan: Plan, folder: Path) -> None:
+def _copy_results(study: SavedStudy, plan: Plan, folder: Path) -> None:
     """Copy group maps for conjunctions; participants' data only where a test cannot do without."""
     _copy(study.root / SAMPLE, folder / SAMPLE)
     terms = [term for c in plan.conjunction.values() for term in c.terms(plan.studies)]
     conjoined = {contrast for other, contrast, _ in terms if other}
-    index = study.tests[study.tests["contrast"].isin(conjoined)]
+    index = read_table(study.file(TESTS), ["test", "effect", "space"])
+    index = index[index["contrast"].isin(conjoined)]
     write_atomic(folder / TESTS, table_bytes(index))
     for name in [*index["t_map"], *index["mask"]]:
         _copy(study.root / name, folder / name)
-    plain = index[(index["sample"] == "plain") & index["covariates"].isna()]
     pooled = [test for test in plan.group.values() if test.studies]
-    needed = conjoined - set(plain["contrast"])
+    needed = conjoined - {test.contrast for test in study.tests if test.is_plain_mean}
     needed.update(*(c for test in pooled for c in test.tested(study.contrasts).values()))
     if not needed:
         return
@@ -133,7 +139,7 @@ def _copy_results(study: Study, plan: Plan, folder: Path) -> None:
             if isinstance(source, str):
                 _copy(Path(source), folder / name)
         table[column] = pd.Series(names, table.index).where(table[column].notna())
-    write_atomic(folder / maps.FIRST_LEVEL_TABLE, table_bytes(table))
+    write_atomic(folder / FIRST_LEVEL_MAPS, table_bytes(table))
     used = {fold(name) for test in pooled for name in test.named(Kind.COVARIATE)}
     covariates = study.covariates.loc[:, study.covariates.columns.map(fold).isin(used)]
     write_atomic(folder / COVARIATES, table_bytes(covariates.reset_index()))

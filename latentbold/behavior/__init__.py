@@ -7,7 +7,7 @@ __all__, __getattr__, __dir__ = exports(
     {
         ".modeling.definition": "Choice Label Model Number Positive Rate Real State model",
         ".modeling.rules": "binary logistic softmax",
-        ".modeling.registry": "builtin_models find_model",
+        ".registry": "builtin_models find_model",
         ".estimation.result": "Fit compare fit",
         ".checks.prediction": "Played choice_signature cross_validate predictive_check",
         ".checks.recovery": "Recovery confusion recover",

@@ -1,6 +1,6 @@
 """The settings of fits, their checks and summaries, as a plan states them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, model_validator
@@ -100,6 +100,11 @@ class FitSection(FitOptions):
         return f"{self.file}:{self.model}" if self.file else self.model
 
     @property
+    def ignores_prior_by(self) -> bool:
+        """Whether `prior_by` names a column, though the method has no prior."""
+        return self.method != "hierarchical" and self.prior_by not in (None, "none")
+
+    @property
     def groups_column(self) -> str | None:
         """The column whose levels each get a prior, if the fit has any."""
         return self.prior_by if self.method == "hierarchical" and self.prior_by != "none" else None
@@ -130,6 +135,14 @@ class BehaviorChecks(Section):
         """List the fits that a check applies to."""
         chosen = getattr(self, check)
         return list(available) if chosen is True else list(dict.fromkeys(chosen or ()))
+
+    def require_rivals(self, fits: Mapping[str, FitSection]) -> None:
+        """Refuse a test of confusion between fits that cannot be compared."""
+        rivals = self.fits("confusion", fits)
+        if rivals and (len(rivals) < 2 or len({fits[name].method for name in rivals}) > 1):
+            raise InputError(
+                "behavior_checks.confusion: list two or more fits that share one method."
+            )
 
     def references(self) -> Iterator[Reference]:
         for check in CHECKS:

@@ -1,15 +1,16 @@
 """The commands that analyse data."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from latentbold import __version__
 from latentbold.cli import options
 from latentbold.core.errors import InputError
+from latentbold.core.version import __version__
 
-HEADINGS = {"name": "hypothesis", "meaning": "tests", "mean": "effect", "p_deciding": "p"}
+if TYPE_CHECKING:
+    from latentbold.report.results import Results
 
 
 @click.command("run", cls=options.Command)
@@ -25,15 +26,16 @@ def run(**given: Any) -> None:
     `participant` fits behaviour and the first level. `group` brings every participant up to date
     and goes on to group maps, ROI tests, verdicts and the report.
     """
+    from latentbold import api
     from latentbold.cli import settings
 
-    analysis = settings.dataset_analysis(given)
-    if options.LEVELS[given["level"]] == "group":
-        settings.execute(analysis, "group", given)
-        conclude(analysis.out)
+    level: Any = options.LEVELS[given["level"]]
+    arguments = settings.dataset_arguments(given) | settings.resources(given["out"], given)
+    results = api.run(**arguments, level=level, report=not given["no_report"])
+    if level == "group":
+        conclude(results)
     else:
-        settings.execute(analysis, "participant", given)
-        click.echo(f"Results: {analysis.out}")
+        click.echo(f"Results: {results.root}")
 
 
 @click.command(cls=options.Command)
@@ -43,12 +45,16 @@ def run(**given: Any) -> None:
 @click.option("--no-report", is_flag=True, hidden=True)
 def check(**given: Any) -> None:
     """Write designs and VIFs and list all input problems, without reading a voxel."""
+    from latentbold import api
     from latentbold.cli import settings
 
-    analysis = settings.dataset_analysis(given)
-    participants = settings.execute(analysis, "check", given)
-    click.echo(f"Checked {len(participants)} participant(s): ready to run.")
-    click.echo(f"Designs and vif.tsv: {analysis.out}")
+    results = api.check(
+        **settings.dataset_arguments(given), **settings.resources(given["out"], given)
+    )
+    click.echo(
+        f"Checked {len(given['labels'] or results.participants)} participant(s): ready to run."
+    )
+    click.echo(f"Designs and vif.tsv: {results.root}")
 
 
 @click.command(cls=options.Command)
@@ -57,11 +63,13 @@ def check(**given: Any) -> None:
 @options.resources
 def export(**given: Any) -> None:
     """Write each design's events and modulators as FSL and SPM files."""
+    from latentbold import api
     from latentbold.cli import settings
 
-    analysis = settings.dataset_analysis(given)
-    settings.execute(analysis, "export", given)
-    click.echo(f"Exported to {analysis.out}")
+    results = api.export(
+        **settings.dataset_arguments(given), **settings.resources(given["out"], given)
+    )
+    click.echo(f"Exported to {results.root}")
 
 
 @click.command()
@@ -76,26 +84,20 @@ def export(**given: Any) -> None:
 @options.no_report
 def fit(trials: Path, out: Path, **given: Any) -> None:
     """Fit and compare learning models, on a BIDS folder or one table with participant_id."""
+    from latentbold import api
     from latentbold.cli import settings
-    from latentbold.plan import load_plan
 
-    if given["plan"] and any(given[key] for key in ("models", "method", "columns", "fixed")):
-        raise InputError("Give either --plan, or --model and its options, not both.")
-    if given["plan"]:
-        plan = load_plan(given["plan"])
-    else:
-        from latentbold.authoring.flags import plan_from_flags
-        from latentbold.cli.environment import use_writable_caches
-
-        use_writable_caches((given["work_dir"] or out / ".work").absolute())
-        pairs = [
-            _pairs(given[key], flag) for key, flag in (("columns", "column"), ("fixed", "set"))
-        ]
-        plan = plan_from_flags(given["models"], given["method"], *pairs)
-    source = {"bids" if trials.is_dir() else "trials": trials.absolute()}
-    analysis = settings.analysis(plan, out, imaging=False, **source)
-    settings.execute(analysis, "fit", given)
-    conclude(analysis.out, "comparison.tsv", ["fit", "nll", "bic", "ibic"])
+    results = api.fit(
+        trials,
+        plan=given["plan"],
+        models=given["models"],
+        method=given["method"],
+        columns=_pairs(given["columns"], "column"),
+        set=_pairs(given["fixed"], "set"),
+        report=not given["no_report"],
+        **settings.resources(out, given),
+    )
+    conclude(results)
 
 
 @click.command()
@@ -109,32 +111,18 @@ def infer(maps: Path, out: Path, **given: Any) -> None:
 
     MAPS is a table with participant_id, contrast, path (relative to the table) and covariates.
     """
+    from latentbold import api
     from latentbold.cli import settings
-    from latentbold.plan import load_plan, make_plan
 
-    if maps.is_dir():
-        raise InputError(
-            f"{maps} is a folder. Give a table with one row a map, and the columns participant_id, "
-            "contrast, path (relative to the table) and any covariates."
-        )
-    plan = load_plan(given["plan"]) if given["plan"] else make_plan({})
-    analysis = settings.analysis(plan, out, maps=maps.absolute())
-    settings.execute(analysis, "infer", given)
-    conclude(analysis.out)
+    report = not given["no_report"]
+    conclude(api.infer(maps, plan=given["plan"], report=report, **settings.resources(out, given)))
 
 
-def conclude(out: Path, name: str = "hypotheses.tsv", columns: list[str] | None = None) -> None:
+def conclude(results: "Results") -> None:
     """Print the table that answers the question, and where to read on."""
-    from latentbold.tables.files import read_table
-
-    if (out / name).exists() and len(table := read_table(out / name)):
-        shown = table[columns or ["name", "meaning", "mean", "p_deciding", "verdict", "status"]]
-        shown = shown.rename(columns=HEADINGS)
-        digits = ".1f" if columns else ".3g"
-        text = shown.to_string(index=False, na_rep="n/a", float_format=lambda x: f"{x:{digits}}")
-        click.echo(f"\n{text}\n")
-    report = out / "report.html"
-    click.echo(f"Report: {report}" if report.exists() else f"Results: {out}")
+    if answer := results.answer():
+        click.echo(f"\n{answer}\n")
+    click.echo(f"Report: {results.report}" if results.report else f"Results: {results.root}")
 
 
 def _pairs(words: tuple[str, ...], flag: str) -> dict[str, str]:

@@ -12,15 +12,7 @@ from pathlib import Path
 
 import click
 
-# Work is spread by our own workers and threads, so that --nprocs is all that runs.
-THREAD_VARIABLES = (
-    "OMP_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-    "NUMEXPR_NUM_THREADS",
-    "NUMBA_NUM_THREADS",
-)
+from latentbold.core.limits import THREAD_VARIABLES
 
 
 class _Lines(logging.Handler):

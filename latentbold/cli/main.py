@@ -10,9 +10,9 @@ from typing import NoReturn
 
 import click
 
-from latentbold import __version__
 from latentbold.cli import analyse, environment, study
 from latentbold.core.errors import InputError
+from latentbold.core.version import __version__
 
 AGAIN = "Run the same command again to go on; finished steps are kept."
 

@@ -1,44 +1,33 @@
-"""Turn a command's options into a plan and an analysis."""
+"""Turn a command's options into the arguments of a Python call."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from latentbold.authoring.plans import dataset_plan
 from latentbold.cli.environment import use_writable_caches
 from latentbold.core.errors import InputError
 from latentbold.core.files import read_json
-from latentbold.plan import Plan, load_plan
 from latentbold.plan.data import SHORT_ENTITIES
 
-if TYPE_CHECKING:
-    from latentbold.stages.analysis import Analysis
-    from latentbold.workflows.graph import Goal
 
-
-def dataset_analysis(options: dict[str, Any]) -> "Analysis":
-    """Load the plan, with the flags that stand for its keys, for a run on a BIDS dataset."""
+def dataset_arguments(options: dict[str, Any]) -> dict[str, Any]:
+    """Return the arguments of a call on a BIDS dataset, with flags in place of the plan's keys."""
     bids = options["bids"].absolute()
-    if not bids.is_dir():
-        raise InputError(f"{bids} is not a folder. Give the top of a BIDS dataset.")
-    path = options["plan"] or bids / "code" / "latentbold.toml"
-    if not options["plan"] and not path.exists() and not path.is_symlink():
-        raise InputError(
-            f"There is no plan at {path}. Name one with --plan; `latentbold init` drafts one."
-        )
     derivatives = options["derivatives"] and options["derivatives"].absolute()
-    if path.suffix.lower() == ".json":
-        from latentbold.authoring.translation import translated_plan
+    plan = dataset_plan(bids, options["plan"], derivatives, overrides(options))
+    return {
+        "bids": bids,
+        "plan": plan,
+        "derivatives": derivatives,
+        "participants": options["labels"],
+    }
 
-        plan = translated_plan(path, bids, derivatives, overrides(options))
-    else:
-        plan = load_plan(path, overrides(options))
-    return analysis(plan, options["out"], bids=bids, derivatives=derivatives)
 
-
-def analysis(plan: Plan, out: Path, **inputs: Any) -> "Analysis":
-    """Make an analysis. This is where the heavy imports begin."""
-    from latentbold.stages.analysis import Analysis
-
-    return Analysis(plan, out.absolute(), **inputs)
+def resources(out: Path, options: dict[str, Any]) -> dict[str, Any]:
+    """Return the output folder and the resources of a call, and prepare the caches for it."""
+    use_writable_caches((options["work_dir"] or out / ".work").absolute())
+    given = {key: options.get(key) for key in ("nprocs", "work_dir", "plugin")}
+    return {"out": out, "mem_gb": options["mem_gb"] or options.get("mem"), **given}
 
 
 def overrides(options: dict[str, Any]) -> dict[str, Any]:
@@ -81,20 +70,3 @@ def _filters(path: Path) -> dict[str, Any]:
         elif key not in ("datatype", "suffix", "extension") and values != ["*"]:
             keys[f"data.filter.{key}"] = values
     return keys
-
-
-def execute(analysis: "Analysis", goal: "Goal", options: dict[str, Any]) -> list[str]:
-    """Run an analysis with the resources that the options give, and return its participants."""
-    work = (options.get("work_dir") or analysis.out / ".work").absolute()
-    use_writable_caches(work)
-    from latentbold.workflows.resources import Resources, allotted_memory_gb, allotted_processors
-    from latentbold.workflows.run import run
-
-    resources = Resources(
-        options.get("nprocs") or allotted_processors(),
-        options.get("mem_gb") or options.get("mem") or allotted_memory_gb(),
-        work,
-        options.get("plugin"),
-    )
-    labels = list(options.get("labels", ()))
-    return run(analysis, goal, labels, resources, draw=not options.get("no_report"))

@@ -31,15 +31,12 @@ PASSED_ON = {
 @options.no_report
 def demo(out: Path, **given: Any) -> None:
     """Simulate a small study in OUT/bids and analyse it."""
+    from latentbold import api
     from latentbold.cli import settings
 
-    bids, results = out / "bids", out / "results"
-    _simulate("bandit", bids, given["nprocs"])
-    analysis = settings.dataset_analysis(
-        {"bids": bids, "out": results, "plan": None, "derivatives": None}
-    )
-    settings.execute(analysis, "group", given)
-    analyse.conclude(analysis.out)
+    _simulate("bandit", out / "bids", given["nprocs"])
+    resources = settings.resources(out / "results", given)
+    analyse.conclude(api.run(out / "bids", report=not given["no_report"], **resources))
 
 
 @click.command()
@@ -167,9 +164,12 @@ def submit(**given: Any) -> None:
     from latentbold.cli import settings
 
     given = {key: v.absolute() if isinstance(v, Path) else v for key, v in given.items()}
-    analysis = settings.dataset_analysis(given)
-    use_writable_caches(given["work_dir"] or analysis.out / ".work")
+    arguments = settings.dataset_arguments(given)
+    use_writable_caches(given["work_dir"] or given["out"] / ".work")
     from latentbold.core.files import require
+    from latentbold.dataset import Dataset
+    from latentbold.stages.analysis import Command
+    from latentbold.stages.inputs import on_dataset
     from latentbold.workflows import slurm
 
     flags = ["--no-report"] if given["no_report"] else []
@@ -177,7 +177,7 @@ def submit(**given: Any) -> None:
         values = given[key] if isinstance(given[key], tuple) else [given[key]]
         flags += [f"{flag}={value}" for value in values if value is not None]
     named = [given[key] for key in PASSED_ON if isinstance(given[key], Path)]
-    paths = [given["bids"], given["out"], *named, *analysis.plan.files]
+    paths = [given["bids"], given["out"], *named, *arguments["plan"].files]
     folders = {Path(os.path.normpath(path.parent if path.is_file() else path)) for path in paths}
     if given["container"] and not given["dry_run"]:
         require(given["container"])
@@ -189,7 +189,9 @@ def submit(**given: Any) -> None:
         options=given["sbatch"],
         binds=tuple(sorted(f for f in folders if not folders & set(f.parents))),
     )
-    scripts = slurm.write_jobs(analysis, list(given["labels"]), flags, cluster)
+    dataset = Dataset(given["bids"], arguments["plan"], given["derivatives"])
+    analysis, damaged = on_dataset(Command.CHECK, dataset, given["out"], given["labels"], False)
+    scripts = slurm.write_jobs(analysis, damaged, flags, cluster)
     states = ["written"] * len(scripts) if given["dry_run"] else slurm.submit(scripts)
     for script, state in zip(scripts, states, strict=True):
         click.echo(f"{script}: {state if given['dry_run'] else f'job {state}'}")

@@ -17,3 +17,14 @@ SPLIT_CELLS = 10_000  # combinations of those levels
 RUNS_AT_ONCE = 4  # of one participant's, held in memory however many cores there are
 SIMULATED_STUDIES = 1_000  # each of which is fitted again
 SIMULATIONS = 100_000  # for a posterior-predictive check
+
+
+# Work is spread by our own workers and threads, so these are held at 1.
+THREAD_VARIABLES = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+)

@@ -7,10 +7,14 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import contextmanager
 from typing import Any, TypeVar
+
+from latentbold.core.limits import THREAD_VARIABLES
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
+
 
 # Forking shares what is already imported, but is safe on Linux only.
 CONTEXT: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
@@ -26,6 +30,19 @@ def follow_parent() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=wait, daemon=True).start()
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Keep the numerical libraries to one thread, so that results do not depend on the machine."""
+    if all(os.environ.get(name) == "1" for name in THREAD_VARIABLES):  # as the command line sets
+        yield
+        return
+    import scipy.linalg  # noqa: F401  (a library that is loaded later would escape the limit)
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1):
+        yield
 
 
 def in_processes(

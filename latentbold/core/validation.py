@@ -5,6 +5,7 @@ import functools
 import inspect
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Annotated, Any, Literal, ParamSpec, TypeVar, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, ValidationError, create_model
@@ -37,7 +38,8 @@ def checked(function: Callable[Arguments, Value]) -> Callable[Arguments, Value]:
 
     @functools.cache
     def options() -> type[BaseModel]:
-        hints = get_type_hints(function, include_extras=True)
+        arguments = SimpleNamespace(__annotations__=function.__annotations__ | {"return": None})
+        hints = get_type_hints(arguments, function.__globals__, include_extras=True)
         fields: dict[str, Any] = {
             name: (hints[name], None) for name in signature.parameters if _is_option(hints[name])
         }

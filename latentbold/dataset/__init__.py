@@ -1,8 +1,8 @@
-"""Find and read BIDS inputs; name and write outputs."""
+"""Find and read the inputs: a BIDS dataset, a table of trials, or a table of maps."""
 
 from latentbold.dataset.bids import Dataset
-from latentbold.dataset.results import Results, Step
+from latentbold.dataset.maps import MapsTable
 from latentbold.dataset.run import Run
 from latentbold.dataset.trials import TrialsTable
 
-__all__ = ["Dataset", "Results", "Run", "Step", "TrialsTable"]
+__all__ = ["Dataset", "MapsTable", "Run", "TrialsTable"]

@@ -3,10 +3,13 @@
 Only the folders of the participants in hand are ever listed.
 """
 
+import os
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
+import xxhash
 
 from latentbold.core.errors import InputError, for_each, listing, unknown
 from latentbold.core.files import natural, participant_id
@@ -39,6 +42,10 @@ class Dataset:
         self.plan = plan
         self._searched = preprocessed or root / "derivatives"
         self._listings: dict[tuple[Path, str], list[File]] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy lists the folders again, so that a workflow sees the dataset as it is when run."""
+        return Dataset, (self.root, self.plan, self._searched)
 
     @cached_property
     def participants(self) -> list[str]:
@@ -174,6 +181,14 @@ class Dataset:
                     added[name] = value
             tables[number] = table.assign(**added)
         return join_runs(participant, tables, self.plan)
+
+    def fingerprints(self, participant: str) -> set[str]:
+        """Hash what tells a participant from others: BOLD, and events with response times."""
+        found = {_sampled_hash(run.bold) for run in self.runs(participant)}
+        for content in (path.read_bytes() for path in self.event_files(participant)):
+            if b"response_time" in content[:4096].lower():
+                found.add(xxhash.xxh3_128_hexdigest(content)[:16])
+        return found
 
     @cached_property
     def _candidates(self) -> list[Path]:
@@ -323,3 +338,12 @@ class Dataset:
             start,
             notes,
         )
+
+
+def _sampled_hash(path: Path) -> str:
+    """Hash scattered stretches of a BOLD file, which is enough to tell it from another."""
+    size, digest = path.stat().st_size, xxhash.xxh3_64()
+    with path.open("rb") as stream:
+        for part in range(1, 17):  # irrational steps never keep time with the volumes
+            digest.update(os.pread(stream.fileno(), 4096, int(size * (part * 2**0.5 % 1))))
+    return digest.hexdigest()

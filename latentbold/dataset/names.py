@@ -58,6 +58,12 @@ def parse_name(path: Path) -> File:
     return File(path, entities, suffix, (dot + extension).lower())
 
 
+def space_in(path: Path | str) -> str | None:
+    """Return the space, or the template, that an image's name gives."""
+    entities = parse_entities(Path(path).name.partition(".")[0])
+    return entities.get("space", entities.get("tpl"))
+
+
 def list_folder(folder: Path) -> list[str]:
     """List a folder's visible entries; none if it does not exist."""
     try:

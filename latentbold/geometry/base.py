@@ -53,12 +53,13 @@ class Geometry(ABC):
         Rows are filled up with the number of elements, which is one past the last of them.
         """
 
-    @abstractmethod
     def smoother(self, index: np.ndarray, fwhm: float) -> Callable[[], Smoother]:
         """Prepare Gaussian-weighted sums over the elements at positions as for `stream`.
 
         Each call of the result makes a smoother for one thread. An element's own weight is 1.
         """
+        self.require_smoothable()
+        raise NotImplementedError
 
     @abstractmethod
     def select(
@@ -69,6 +70,14 @@ class Geometry(ABC):
         `box` holds points, in mm, that enclose the region. The size also counts the elements that
         the region would have beyond the image's edge.
         """
+
+    def require_smoothable(self) -> None:
+        """Refuse to smooth elements that are not places in a brain."""
+        if not self.is_anatomical:
+            raise InputError(
+                "The images are a list of regions, which smoothing would mix with one another. "
+                "Set smoothing_fwhm = 0."
+            )
 
     def mask_image(self, mask: np.ndarray) -> Any:
         """Make an image of a mask."""

@@ -103,12 +103,6 @@ class RegionList(_Nifti):
     def neighbours(self, mask: np.ndarray) -> np.ndarray:
         return np.empty((mask.sum(), 0), np.int32)
 
-    def smoother(self, index: np.ndarray, fwhm: float) -> Callable[[], Smoother]:
-        raise InputError(
-            "The images are a list of regions, which smoothing would mix with one another. "
-            "Set smoothing_fwhm = 0."
-        )
-
 
 def geometry_for(shape: tuple[int, ...], affine: np.ndarray) -> Geometry:
     """Return the geometry of an array. One row of voxels is a list of regions."""

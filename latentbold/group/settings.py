@@ -1,6 +1,8 @@
 """The settings of voxel-wise tests, conjunctions and model selection, as a plan states them."""
 
+import pkgutil
 from collections.abc import Collection, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, Self
 
 from pydantic import Field, PositiveInt, model_validator
@@ -17,14 +19,16 @@ from latentbold.core.settings import (
     Section,
     refer,
 )
-from latentbold.group import corrections
 from latentbold.tables.settings import Expression, Where
 from latentbold.tables.syntax import names_in
 
+# Each module in that folder is a correction. None is imported here, so that a plan loads quickly.
+_FOLDER = str(Path(__file__).with_name("corrections"))
+CORRECTIONS = sorted(module.name for module in pkgutil.iter_modules([_FOLDER]))
 if TYPE_CHECKING:
     Correction = str
 else:
-    Correction = Literal[*corrections.names()]
+    Correction = Literal[*CORRECTIONS]
 
 
 class Atlas(Section):
@@ -81,6 +85,11 @@ class GroupEffect(Section):
     """Weight participants by their first-level variance plus the variance between them."""
     variance_by: str | None = None
     """A covariate whose levels each have their own variance, as in SPM's two-sample test."""
+
+    @property
+    def is_of_mean(self) -> bool:
+        """Whether the effect is simply the participants' mean."""
+        return self.effect == "intercept" and not self.design and not self.uncentered
 
     def references(self) -> Iterator[Reference]:
         yield from refer(Kind.CONTRAST, self.paired or (), "paired")

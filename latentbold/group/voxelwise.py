@@ -40,7 +40,7 @@ def run_test(
 def surviving(clusters: pd.DataFrame, labels: np.ndarray, other: GroupResult) -> pd.DataFrame:
     """Count the voxels of each significant cluster that another test finds with the same sign."""
     found = other.image("thresholded").get_fdata()
-    clusters = clusters.rename(columns={"peak_F": "peak_t"}).query("significant == 1")
+    clusters = clusters[clusters["significant"] == 1].rename(columns={"peak_F": "peak_t"})
     peaks = zip(clusters["cluster"], clusters["peak_t"], strict=True)
     counts = [int((found[labels == cluster] * peak > 0).sum()) for cluster, peak in peaks]
     table = clusters[["x", "y", "z", "cluster", "n_voxels"]]

@@ -1,6 +1,6 @@
 """The plan's `[first_level]` and `[glm.*]`: a design, how it is fitted, and what is checked."""
 
-from typing import Annotated, Self
+from typing import Annotated, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
@@ -39,3 +39,14 @@ class Glm(GlmModel, FirstLevel):
         if self.sweep and not self.behavior:
             raise ValueError("a sweep needs a fit. Name one in `behavior`")
         return self
+
+
+class Variant(NamedTuple):
+    """A GLM at the fitted parameters, or at one value of its sweep."""
+
+    glm: str
+    parameter: str | None = None
+    value: float | None = None
+
+    def __str__(self) -> str:
+        return f"{self.glm} at {self.parameter} = {self.value}" if self.parameter else self.glm

@@ -9,9 +9,9 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from latentbold import __version__
-from latentbold.core.errors import InputError
+from latentbold.core.errors import InputError, listing
 from latentbold.core.files import read_json, require, with_neighbours
+from latentbold.core.version import __version__
 from latentbold.plan.dependencies import Inputs, dependencies
 from latentbold.plan.load import make_plan
 from latentbold.plan.schema import Plan
@@ -99,6 +99,22 @@ def statuses(plan: Plan) -> list[str]:
     """Say for each hypothesis, in order, whether it is confirmatory or exploratory."""
     comparison = compare(plan)
     return comparison.statuses if comparison else ["exploratory"] * len(plan.hypothesis)
+
+
+def lock_warnings(plan: Plan) -> Iterator[str]:
+    """Say which hypotheses will not count as confirmatory though a user may think so, and why."""
+    if plan.path is None or not plan.hypothesis:
+        return
+    lock, ending = compare(plan), ".preregistration.md"
+    if lock is None and (others := sorted(plan.path.parent.glob(f"*{ending}"))):
+        yield (
+            f"{plan.path.name} has no lock of its name, so its hypotheses are exploratory. "
+            f"Locked here: {listing(path.name.removesuffix(ending) for path in others)}."
+        )
+    for change in lock.deviations if lock else []:
+        if change.demotes:
+            told = f"{change.key} was locked as {change.locked} and is now {change.now}"
+            yield f"{told}. Now exploratory: {listing(change.demotes, 5)}."
 
 
 def _spelt_out(plan: Plan) -> Plan:

@@ -14,7 +14,7 @@ from latentbold.core.files import require_distinct_labels
 from latentbold.core.settings import File, Kind, Many, Name, Reference, Section
 from latentbold.group.settings import Conjunction, GroupTest, SelectionSection, split_study
 from latentbold.plan.data import Data
-from latentbold.plan.first_level import FirstLevel, Glm
+from latentbold.plan.first_level import FirstLevel, Glm, Variant
 from latentbold.regressors.settings import Exclusions
 from latentbold.roi.settings import Hypothesis, Roi, RoiTests
 from latentbold.tables.settings import Expression
@@ -102,6 +102,16 @@ class Plan(Foundation):
     def group_tests(self) -> dict[str, GroupTest]:
         """The group tests that run."""
         return self.group or {"mean": GroupTest()}
+
+    @property
+    def variants(self) -> list[Variant]:
+        """Each GLM, followed by its sweep."""
+        found = []
+        for name, glm in self.glm.items():
+            found.append(Variant(name))
+            for parameter, values in glm.sweep.items():
+                found += [Variant(name, parameter, value) for value in dict.fromkeys(values)]
+        return found
 
     def sections(self) -> Iterator[tuple[str, Section]]:
         """Yield each table of the plan, and its place as messages give it."""

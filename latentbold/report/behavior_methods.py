@@ -4,7 +4,7 @@ from collections import Counter
 from itertools import starmap
 
 from latentbold.behavior.modeling.definition import Model
-from latentbold.behavior.modeling.registry import find_model
+from latentbold.behavior.registry import find_model
 from latentbold.behavior.settings import FitSection
 from latentbold.core.errors import listing
 from latentbold.plan import Plan

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from nibabel.affines import apply_affine, from_matvec, voxel_sizes
 
-from latentbold.dataset import Results
 from latentbold.geometry.base import Geometry
 from latentbold.geometry.maps import read_geometry, read_volume
 from latentbold.geometry.spaces import is_mni
 from latentbold.report.blocks import Figure, Table, Viewer
+from latentbold.store.folder import Store
 
 if TYPE_CHECKING:
     import matplotlib.axes
@@ -38,9 +38,9 @@ def viewers(maps: dict[str, Path], space: object, floor: float = 0) -> list[View
     return [Viewer(dict(shown[:_MOST_IN_VIEWER]), _in_mni(space), floor)] if shown else []
 
 
-def cluster_tables(results: Results, name: str) -> list[Table]:
+def cluster_tables(store: Store, name: str) -> list[Table]:
     """The significant clusters in one of the saved cluster tables."""
-    table = results.table(name, ["region"])
+    table = store.table(name, ["region"])
     if table is None:
         return []
     uncorrected = (table["correction"] == "uncorrected").any()

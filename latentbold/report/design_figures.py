@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import nibabel as nib
 import numpy as np
@@ -29,17 +29,17 @@ def height(n_rows: int) -> float:
     return 1.3 + 0.2 * min(n_rows, _MOST_LABELS)
 
 
-def draw_design(design: pd.DataFrame, run: dict[str, Any], figure: Figure) -> None:
-    """Draw a run's task regressors over time, and their correlations."""
+def draw_design(design: pd.DataFrame, seconds: np.ndarray | None, figure: Figure) -> None:
+    """Draw a run's task regressors over time, or else over volumes, and their correlations."""
     values, rows = design.to_numpy(float).T, np.arange(design.shape[1])
-    times = run["first_frame"] + run["t_r"] * np.arange(values.shape[1])
+    times = np.arange(values.shape[1]) + 1 if seconds is None else seconds
     traces, matrix = figure.subplots(1, 2, width_ratios=[2.2, 1], sharey=True)
     scaled = 0.6 * values / np.abs(values).max(axis=1, keepdims=True)
     traces.plot(times, (rows[:, None] - scaled).T, color=BLUE, linewidth=0.7)
     shown = slice(None, None, -(-len(rows) // _MOST_LABELS))
     names = [f"{name}  {row + 1}" for row, name in enumerate(_short(list(design.columns)))]
     traces.set_yticks(rows[shown], names[shown], fontsize=7)
-    traces.set(xlabel="Time (s)", xlim=(times[0], times[-1]))
+    traces.set(xlabel="Volume" if seconds is None else "Time (s)", xlim=(times[0], times[-1]))
     with np.errstate(all="ignore"):
         correlations = np.atleast_2d(np.corrcoef(values))
     image = matrix.imshow(correlations, cmap="RdBu_r", vmin=-1, vmax=1, aspect="auto")

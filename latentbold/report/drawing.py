@@ -2,7 +2,8 @@
 
 import io
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import matplotlib
@@ -32,17 +33,38 @@ OPTIONS: Any = {
 }
 
 
-def draw(block: blocks.Figure, formats: Sequence[str]) -> dict[str, bytes]:
-    """Return the figure's content in each format."""
-    files = {}
+class NotebookFigure(matplotlib.figure.Figure):
+    """A figure that shows itself in a notebook, where pyplot may never have been imported."""
+
+    def _repr_png_(self) -> bytes:
+        stream = io.BytesIO()
+        self.savefig(stream, format="png", **OPTIONS["png"])
+        return stream.getvalue()
+
+
+@contextmanager
+def _styled() -> Iterator[None]:
     with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
+        yield
+
+
+def make_figure(block: blocks.Figure) -> matplotlib.figure.Figure:
+    """Draw a figure, and lay it out."""
+    with _styled():
         layout = ConstrainedLayoutEngine()
-        figure = matplotlib.figure.Figure(block.size, OPTIONS["png"]["dpi"], layout=layout)
+        figure = NotebookFigure(block.size, OPTIONS["png"]["dpi"], layout=layout)
         FigureCanvasAgg(figure)
         block.draw(figure)
         layout.execute(figure)
         figure.set_layout_engine(None)  # or each format would draw it twice
+    return figure
+
+
+def draw(block: blocks.Figure, formats: Sequence[str]) -> dict[str, bytes]:
+    """Return the figure's content in each format."""
+    figure, files = make_figure(block), {}
+    with _styled():
         for kind in formats:
             stream = io.BytesIO()
             figure.savefig(stream, format=kind, **OPTIONS[kind])

@@ -2,22 +2,21 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
 
 import pandas as pd
 
-from latentbold import __version__
 from latentbold.core.files import label
 from latentbold.core.processes import in_processes
-from latentbold.dataset import Results
-from latentbold.dataset.description import read_description
-from latentbold.dataset.step import Record
+from latentbold.core.version import __version__
 from latentbold.plan import Plan
 from latentbold.report import methods
 from latentbold.report.blocks import Block, Figure, Table, Text
 from latentbold.report.catalog import sections_with
 from latentbold.report.drawing import draw
 from latentbold.report.html import Sections, render
+from latentbold.store.description import Description
+from latentbold.store.folder import Store
+from latentbold.store.records import Record
 
 
 def page_name(participant: str) -> str:
@@ -25,10 +24,10 @@ def page_name(participant: str) -> str:
     return f"{participant}/{participant}_quality.html"
 
 
-def quality_page(results: Results, plan: Plan, participant: str, records: list[Record]) -> str:
+def quality_page(store: Store, plan: Plan, participant: str, records: list[Record]) -> str:
     """Write one participant's page."""
     built = [
-        (m.TITLE, m.participant(results, plan, participant)) for m in sections_with("participant")
+        (m.TITLE, m.participant(store, plan, participant)) for m in sections_with("participant")
     ]
     sections = _filled([*built, ("Automatic decisions", _decisions(records))])
     pictures = {id(block): (draw(block, ["png"])["png"], None) for block in _figures(sections)}
@@ -36,16 +35,24 @@ def quality_page(results: Results, plan: Plan, participant: str, records: list[R
 
 
 def study_files(
-    results: Results, plan: Plan, records: list[Record], participants: list[str], processes: int
+    store: Store,
+    plan: Plan,
+    as_run: Plan,
+    records: list[Record],
+    participants: list[str],
+    processes: int,
 ) -> Iterator[tuple[str, bytes | str]]:
-    """Yield the name and content of each figure, of `methods.md` and of `report.html`."""
-    description = read_description(results.root)
-    parts = methods.describe(_as_run(plan, description, participants))
+    """Yield the name and content of each figure, of `methods.md` and of `report.html`.
+
+    `as_run` is the plan without the sections that the command did not run.
+    """
+    description = Description.read(store.root)
+    parts = methods.describe(as_run)
     software = _software(description)
     prose = [software, *(text for part in parts.values() for text in part.paragraphs)]
     sections = _filled(
         [
-            *((module.TITLE, module.build(results, plan)) for module in sections_with("build")),
+            *((module.TITLE, module.build(store, plan)) for module in sections_with("build")),
             ("Automatic decisions", _decisions(records)),
             ("Methods", [*map(Text, prose), Text("methods.md has this text with its references.")]),
         ]
@@ -60,26 +67,16 @@ def study_files(
     decisions = [note for record in records if not record.participant for note in record.notes]
     yield "methods.md", methods.markdown("Methods", [software], parts, {"Decisions": decisions})
     pages = {participant: page_name(participant) for participant in participants}
-    subtitle = f"latentbold {__version__}" + f", {len(pages)} participant(s)" * bool(pages)
+    subtitle = f"latentbold {__version__}" + (f", {len(pages)} participant(s)" if pages else "")
     yield (
         "report.html",
-        render(f"Results for {description['Input']}", subtitle, sections, pictures, pages),
+        render(f"Results for {description.input}", subtitle, sections, pictures, pages),
     )
 
 
-def _as_run(plan: Plan, description: dict[str, Any], participants: list[str]) -> Plan:
-    """Leave out the parts of the plan that this command did not run."""
-    group_level = ["roi", "group", "hypothesis", "conjunction", "model_selection"]
-    skipped = {
-        "behaviour": ["glm", *group_level],
-        "a table of maps": ["behavior", "glm"],
-    }.get(description["Input"], group_level if len(participants) == 1 else [])
-    return plan.model_copy(update={key: type(getattr(plan, key))() for key in skipped})
-
-
-def _software(description: dict[str, Any]) -> str:
-    versions = ", ".join(f"{name} {number}" for name, number in description["Versions"].items())
-    seed = description["Plan"]["seed"]
+def _software(description: Description) -> str:
+    versions = ", ".join(f"{name} {number}" for name, number in description.versions.items())
+    seed = description.plan["seed"]
     return f"The analysis uses latentbold {__version__} ({versions}), with random seed {seed}."
 
 

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
+import scipy  # which imports its parts when they are first used
 from numpy.typing import ArrayLike
 from pydantic import NonNegativeInt, PositiveFloat
-from scipy import special
 
 from latentbold.core.errors import InputError
 from latentbold.core.settings import Permutations
@@ -91,20 +91,20 @@ def region_test(
     null = sign * _null_t(Rearrangements(fit, permutations, seed), dof)
     null[0] = sign * t
     null = np.abs(null) if tail == "two" else null
-    sd, margin = np.sqrt((fit.residuals**2).sum() / dof), special.stdtrit(dof, 0.975) * error
+    sd, margin = np.sqrt((fit.residuals**2).sum() / dof), scipy.special.stdtrit(dof, 0.975) * error
     bound = np.nan if equivalence is None else equivalence
     return RegionTest(
         n=n,
         mean=mean,
         t=t,
-        p=float((1 + (tail == "two")) * special.stdtr(dof, -null[0])),
+        p=float((1 + (tail == "two")) * scipy.special.stdtr(dof, -null[0])),
         p_permutation=float(p_values(null[:1], null)[0]),
         dof=dof,
         sd=float(sd),
         ci_low=float(mean - margin),
         ci_high=float(mean + margin),
         effect_size=float(mean / sd * _step(design)),
-        p_equivalence=float(special.stdtr(dof, (abs(mean) - bound) / error)),
+        p_equivalence=float(scipy.special.stdtr(dof, (abs(mean) - bound) / error)),
     )
 
 
@@ -125,15 +125,17 @@ def holm(p: ArrayLike) -> np.ndarray:
 
 def sample_size(effect_size: float, level: float = 0.05, power: float = 0.8) -> int:
     """The participants that a one-tailed one-sample t test needs to detect Cohen's d."""
-    from scipy import stats
 
     if not (0 < level < power < 1 and 0 < abs(effect_size) < np.inf):
         raise InputError("A sample size needs a finite, non-zero effect and 0 < level < power < 1.")
     size = abs(effect_size)
     # The z test needs fewer than the t test, so counting up from it takes only a few steps.
-    n = max(2, int(((special.ndtri(power) - special.ndtri(level)) / size) ** 2))
+    n = max(2, int(((scipy.special.ndtri(power) - scipy.special.ndtri(level)) / size) ** 2))
     while n < _LARGEST_SAMPLE:
-        if stats.nct.sf(special.stdtrit(n - 1, 1 - level), n - 1, size * np.sqrt(n)) >= power:
+        if (
+            scipy.stats.nct.sf(scipy.special.stdtrit(n - 1, 1 - level), n - 1, size * np.sqrt(n))
+            >= power
+        ):
             break
         n += 1
     return n

@@ -11,11 +11,11 @@ import numpy as np
 import pandas as pd
 import tomlkit
 
-from latentbold import __version__
 from latentbold.behavior.estimation.groups import LEAST_FOR_A_PRIOR
 from latentbold.bids_templates.catalog import PLAN, Template
 from latentbold.core.errors import InputError
 from latentbold.core.files import label, new_folder, write_atomic
+from latentbold.core.version import __version__
 from latentbold.dataset import TrialsTable
 from latentbold.geometry.images import image_bytes
 from latentbold.plan import make_plan

@@ -1,1 +1,1 @@
-"""One function a step: read inputs, call the science, write outputs, skip what is current."""
+"""The steps of an analysis: each takes products, calls the science, and returns a product."""

@@ -1,50 +1,92 @@
-"""What every stage is given."""
+"""What every step is given."""
 
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
+from enum import StrEnum
+from typing import Generic, TypeVar
 
-from latentbold.dataset import Dataset, Results, TrialsTable
+from latentbold.core.errors import InputError
+from latentbold.dataset import Dataset, MapsTable, TrialsTable
 from latentbold.plan import Plan
+from latentbold.store import names
+from latentbold.store.description import DESCRIPTION, Description, write_description
+from latentbold.store.folder import Store
+from latentbold.store.records import foreign
+
+Source = TypeVar("Source", bound=Dataset | TrialsTable | MapsTable, covariant=True)
+BEHAVIOUR = "behaviour"
 
 
-@dataclass
-class Analysis:
-    """A plan, the input that it runs on, and the folder that it writes.
+class Command(StrEnum):
+    """How far an analysis is to go. The table of steps says which steps each one takes."""
 
-    Exactly one of `bids`, `trials` (for `fit`) and `maps` (for `infer`) is given. Without
-    `imaging`, only the behaviour is analysed.
+    FIT = "fit"
+    CHECK = "check"
+    EXPORT = "export"
+    PARTICIPANT = "participant"
+    GROUP = "group"
+    INFER = "infer"
+
+
+IMAGING = frozenset({Command.CHECK, Command.EXPORT, Command.PARTICIPANT, Command.GROUP})
+"""The commands that work from a dataset's runs."""
+COMPLETE = frozenset({Command.FIT, Command.GROUP, Command.INFER})
+"""The commands that leave OUT finished."""
+
+
+@dataclass(frozen=True)
+class Analysis(Generic[Source]):
+    """A command, the plan and input that it runs on, and the folder that it writes.
+
+    Attributes
+    ----------
+    subject
+        What is analysed, as the folder's description says it.
+    report
+        Whether pages and figures are wanted.
+    nprocs
+        How many processors its steps share.
     """
 
+    command: Command
     plan: Plan
-    out: Path
-    bids: Path | None = None
-    derivatives: Path | None = None
-    trials: Path | None = None
-    maps: Path | None = None
-    imaging: bool = True
-
-    def __post_init__(self) -> None:
-        self.imaging = self.imaging and self.bids is not None
+    source: Source
+    subject: str
+    participants: list[str]
+    store: Store
+    report: bool
+    nprocs: int = 1
 
     @property
-    def seed(self) -> int:
-        """The plan's seed."""
-        return self.plan.seed
+    def is_group(self) -> bool:
+        """Whether it takes everyone, and they are more than one."""
+        return len(self.participants) > 1 and self.participants == self.source.participants
 
-    @cached_property
-    def results(self) -> Results:
-        """The output folder."""
-        return Results(self.out)
+    def require_own_folder(self) -> None:
+        """Refuse a folder whose content this analysis would destroy."""
+        out = self.store.root
+        if out.exists() and not out.is_dir():
+            raise InputError(f"{out} is a file. Give a folder for the output.")
+        if not (out / DESCRIPTION).exists():
+            for name in (names.REPORT, names.METHODS):
+                if (out / name).exists():
+                    raise foreign(out / name)
+            return
+        held = Description.read(out).input
+        goes_further = held == BEHAVIOUR and self.command in IMAGING
+        if held != self.subject and not goes_further and self.store.has_results:
+            raise InputError(
+                f"{out} holds results for {held}, which a run on {self.subject} would replace. "
+                "Choose another output folder."
+            )
 
-    @cached_property
-    def dataset(self) -> Dataset:
-        """The BIDS dataset."""
-        if self.bids is None:
-            raise ValueError("This analysis has no BIDS dataset")
-        return Dataset(self.bids, self.plan, self.derivatives)
+    def describe(self, finished: bool) -> None:
+        """Write the folder's description."""
+        description = Description.of(self.plan, self.store.root, self.subject, finished)
+        Store(self.store.root).make(Description.key(), write_description, description)
 
-    @cached_property
-    def behavior(self) -> Dataset | TrialsTable:
-        """Where the trials come from: the table, if one was given, or the BIDS dataset."""
-        return TrialsTable(self.trials, self.plan) if self.trials else self.dataset
+    def mark_unfinished(self) -> None:
+        """Say that the folder is changing, unless its description says so already."""
+        out = self.store.root
+        held = Description.read(out) if (out / DESCRIPTION).exists() else None
+        if held is None or held.finished or held.input != self.subject:
+            self.describe(finished=False)

@@ -1,31 +1,91 @@
-"""Settle who is analysed, and find their files, before any work."""
+"""Settle what an analysis runs on and who takes part, and check it before any work."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 
 from latentbold.core.errors import InputError, for_each, listing, unknown
 from latentbold.core.files import participant_id, require
-from latentbold.dataset import Run
+from latentbold.dataset import Dataset, MapsTable, Run, TrialsTable
+from latentbold.dataset.sources import RunSource
 from latentbold.geometry.images import DamagedImage
 from latentbold.plan import Plan
-from latentbold.plan.lock import compare
-from latentbold.stages.analysis import Analysis
-from latentbold.stages.design.sources import read_header
+from latentbold.plan.lock import lock_warnings
+from latentbold.stages.analysis import BEHAVIOUR, Analysis, Command, Source
+from latentbold.store.folder import Store
 
 log = logging.getLogger("latentbold")
 
 
-def select(analysis: Analysis, labels: list[str], everyone: bool) -> list[str]:
+def on_dataset(
+    command: Command, dataset: Dataset, out: Path, labels: Sequence[str], report: bool
+) -> tuple[Analysis[Dataset], dict[str, InputError]]:
+    """Prepare to analyse runs. Also return the errors of participants with a damaged image."""
+    plan = dataset.plan
+    participants = _chosen(dataset, labels, everyone=command == Command.GROUP)
+    if not plan.glm:
+        name = plan.path or "The plan"
+        raise InputError(f"{name} has no [glm.*] section. `latentbold init` drafts one.")
+    runs = [run for own in for_each(dataset.runs, participants) for run in own]
+    damaged: dict[str, InputError] = {}
+
+    def open_headers(run: Run) -> None:
+        try:
+            RunSource(run)
+        except DamagedImage as error:
+            damaged.setdefault(run.participant, error)
+
+    for_each(open_headers, runs)
+    if plan.behavior:
+        _warn_of_copies({run.events for run in runs})
+    if command == Command.GROUP and len(participants) == 1:
+        untested = ", and no hypothesis is tested" if plan.hypothesis else ""
+        log.warning("There is one participant, so the group stage is skipped%s.", untested)
+    subject = f"the task '{dataset.task}'"
+    analysis = Analysis(command, plan, dataset, subject, participants, Store(out), report)
+    return _checked(analysis), damaged
+
+
+def on_trials(trials: Path, plan: Plan, out: Path, report: bool) -> Analysis[Dataset | TrialsTable]:
+    """Prepare to analyse the behaviour in a BIDS folder or a table."""
+    source = Dataset(trials, plan) if trials.is_dir() else TrialsTable(trials, plan)
+    if not plan.behavior:
+        name = plan.path or "The plan"
+        raise InputError(f"{name} has no [behavior.*] section, so there is nothing to fit.")
+    everyone = source.participants
+    return _checked(Analysis(Command.FIT, plan, source, BEHAVIOUR, everyone, Store(out), report))
+
+
+def on_maps(maps: Path, plan: Plan, out: Path, report: bool) -> Analysis[MapsTable]:
+    """Prepare to test the maps that a table lists."""
+    if maps.is_dir():
+        raise InputError(
+            f"{maps} is a folder. Give a table with one row a map, and the columns participant_id, "
+            "contrast, path (relative to the table) and any covariates."
+        )
+    if plan.model_selection:
+        raise InputError("model_selection needs first-level evidence, which `infer` does not have.")
+    source, subject = MapsTable(maps, plan), "a table of maps"
+    everyone = source.participants
+    return _checked(Analysis(Command.INFER, plan, source, subject, everyone, Store(out), report))
+
+
+def _checked(analysis: Analysis[Source]) -> Analysis[Source]:
+    for warning in lock_warnings(analysis.plan):
+        log.warning("%s", warning)
+    analysis.require_own_folder()
+    return analysis
+
+
+def _chosen(dataset: Dataset, labels: Sequence[str], everyone: bool) -> list[str]:
     """Turn `--participant-label` into participants. With `everyone`, a subset is refused."""
-    if analysis.maps:
-        return []
-    included = analysis.behavior.participants
+    included = dataset.participants
     if not labels:
         return included
     wanted = {participant_id(label) for label in labels}
-    excluded = wanted.intersection(map(participant_id, analysis.plan.data.exclude))
-    for name in sorted(wanted - excluded - set(included)):
-        raise unknown("participant", name, included, "--participant-label")
+    excluded = wanted.intersection(map(participant_id, dataset.plan.data.exclude))
+    if strangers := wanted - excluded - set(included):
+        raise unknown("participant", min(strangers), included, "--participant-label")
     if excluded:
         log.warning("The plan excludes %s, so there is nothing to do for them.", listing(excluded))
     left_out = [name for name in included if name not in wanted]
@@ -37,54 +97,9 @@ def select(analysis: Analysis, labels: list[str], everyone: bool) -> list[str]:
     return [name for name in included if name in wanted]
 
 
-def verify(analysis: Analysis, participants: list[str]) -> dict[str, InputError]:
-    """Raise one error for all that is missing from the plan or the participants' files.
-
-    Return those with a damaged image, who need not stop the others.
-    """
-    plan = analysis.plan
-    damaged: dict[str, InputError] = {}
-
-    def open_headers(run: Run) -> None:
-        try:
-            read_header(run)
-        except DamagedImage as error:
-            damaged.setdefault(run.participant, error)
-
-    name = plan.path or "The plan"
-    if analysis.imaging:
-        if not plan.glm:
-            raise InputError(f"{name} has no [glm.*] section. `latentbold init` drafts one.")
-        runs = [run for own in for_each(analysis.dataset.runs, participants) for run in own]
-        for_each(open_headers, runs)
-        if plan.behavior:
-            _tell_of_copies({run.events for run in runs})
-    elif not analysis.maps and not plan.behavior:
-        raise InputError(f"{name} has no [behavior.*] section, so there is nothing to fit.")
-    _tell_of_lock(plan)
-    return damaged
-
-
-def _tell_of_copies(events: set[Path]) -> None:
+def _warn_of_copies(events: set[Path]) -> None:
     """No two runs have the same choices at the same times."""
     first: dict[int, Path] = {}
     for path in sorted(events):
         if (other := first.setdefault(hash(require(path).read_bytes()), path)) != path:
             log.warning("%s is a copy of %s. Is it the right file?", path.name, other.name)
-
-
-def _tell_of_lock(plan: Plan) -> None:
-    """Say before any work which hypotheses will no longer count as confirmatory, and why."""
-    if plan.path is None or not plan.hypothesis:
-        return
-    lock = compare(plan)
-    if lock is None and (others := sorted(plan.path.parent.glob("*.preregistration.md"))):
-        log.warning(
-            "%s has no lock of its name, so its hypotheses are exploratory. Locked here: %s.",
-            plan.path.name,
-            listing(path.name.removesuffix(".preregistration.md") for path in others),
-        )
-    for change in lock.deviations if lock else []:
-        if change.demotes:
-            told = f"{change.key} was locked as {change.locked} and is now {change.now}"
-            log.warning("%s. Now exploratory: %s.", told, listing(change.demotes, 5))

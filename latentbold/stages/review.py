@@ -1,43 +1,106 @@
-"""The steps that span participants, on either side of the first level."""
+"""Check all participants' designs together, before a voxel is read."""
 
-from latentbold.core.errors import for_each, listing
-from latentbold.stages import behavior, design, first_level, group
+import pandas as pd
+
+from latentbold.core.errors import InputError, Note, combined, listing
+from latentbold.dataset import Dataset
+from latentbold.regressors.absences import Absence, refuse_universal
+from latentbold.regressors.building import Vif
+from latentbold.regressors.collinearity import worst
+from latentbold.regressors.confounds import matching
+from latentbold.regressors.exclusions import BrokenRule
+from latentbold.regressors.settings import HIGH_VIF
 from latentbold.stages.analysis import Analysis
+from latentbold.store.designs import DesignReview, ParticipantDesigns
+from latentbold.store.products import Tables
+from latentbold.store.records import Work
+
+_MOST_WARNINGS = 10
 
 
-def designs(analysis: Analysis, participants: list[str]) -> None:
-    """Build these participants' designs, and report all their problems together."""
-    for_each(lambda participant: design.build(analysis, participant), participants)
+def verify(analysis: Analysis[Dataset], designs: list[ParticipantDesigns]) -> DesignReview:
+    """Refuse what `review` would, without the study's tables, which participants' jobs share."""
+    remain = [own for own in designs if own.designs]
+    _refuse_absent(analysis, remain)
+    _enforce_max_vif(analysis, _vifs(analysis, remain))
+    return DesignReview(remaining=[own.participant for own in remain])
 
 
-def verify(analysis: Analysis, participants: list[str]) -> None:
-    """Refuse at the participant level what `review` would, where jobs share no table."""
-    design.verify(analysis, participants)
+def review(analysis: Analysis[Dataset], designs: list[ParticipantDesigns]) -> DesignReview:
+    """Write `vif.tsv` and `exclusions.tsv`, and check the designs together."""
+    remain = [own for own in designs if own.designs]
+    _refuse_absent(analysis, remain)
+    vifs = _vifs(analysis, remain)
+    rows = [(own.participant, *rule) for own in designs for rule in own.screening.broken]
+    excluded = pd.DataFrame(rows, columns=["participant_id", *BrokenRule._fields])
+    notes = _routine(analysis, remain)
+    if absent := analysis.source.without_data:
+        notes.append(Note(f"In participants.tsv but without any data: {listing(absent)}.", True))
+    key = Tables.key("designs")
+    saved = analysis.store.make(key, _write, vifs, excluded.astype({"run": "Int64"}), notes)
+    _enforce_max_vif(analysis, vifs)
+    if not remain and analysis.participants == analysis.source.participants:
+        raise InputError("[exclusions] leaves no participant. exclusions.tsv lists the reasons.")
+    return DesignReview(remaining=[own.participant for own in remain], vifs=saved.files["vif.tsv"])
 
 
-def review(analysis: Analysis, participants: list[str], threads: int) -> None:
-    """Write the study's tables, and refuse what the group stage could not do."""
-    if analysis.maps:
-        group.check(analysis, participants)
-        return
-    behavior.summarize(analysis, participants, threads)
-    if analysis.imaging:
-        absent = analysis.dataset.without_data
-        with analysis.results.step("participants", absent=absent) as step:
-            if absent and not step.current:
-                step.note(f"In participants.tsv but without any data: {listing(absent)}.", True)
-        remaining = design.summarize(analysis, participants)
-        if len(participants) > 1 and participants == analysis.dataset.participants:
-            group.check(analysis, remaining)
+def _write(work: Work, vifs: pd.DataFrame, excluded: pd.DataFrame, notes: list[Note]) -> Tables:
+    high = worst(vifs[vifs["vif"] > HIGH_VIF])
+    if (more := len(high) - _MOST_WARNINGS) > 0:
+        high[_MOST_WARNINGS:] = [f"{more} more VIFs are over {HIGH_VIF}; see vif.tsv."]
+    warnings = [Note(text, warn=True) for text in high]
+    return work.tables({"vif.tsv": vifs, "exclusions.tsv": excluded}, notes + warnings)
 
 
-def collect(analysis: Analysis, participants: list[str]) -> None:
-    """List the maps of everyone whom no rule excludes."""
-    first_level.collect(analysis, participants)
+def _refuse_absent(analysis: Analysis[Dataset], remain: list[ParticipantDesigns]) -> None:
+    dataset = analysis.source
+    others = sorted(set(dataset.participants) - {own.participant for own in remain})
+
+    def may_have(participant: str, absence: Absence) -> bool:
+        try:
+            if absence.confound is None:
+                return absence.may_be_in(dataset.events(participant))
+            runs = dataset.runs(participant)
+            return any(matching(run.read_confounds(), absence.confound) for run in runs)
+        except InputError:  # that participant's own job reports it
+            return False
+
+    for glm in analysis.plan.glm if remain else ():
+        absences = [own.designs[glm].absences for own in remain]
+        refuse_universal(glm, absences, lambda each: any(may_have(who, each) for who in others))
 
 
-def export(analysis: Analysis, participants: list[str]) -> None:
-    """Write these participants' events for FSL and SPM."""
-    from latentbold.stages.design.export import export
+def _vifs(analysis: Analysis[Dataset], remain: list[ParticipantDesigns]) -> pd.DataFrame:
+    rows = [
+        (own.participant, vif.run, glm, *vif[1:])
+        for own in remain
+        for glm in analysis.plan.glm
+        for vif in own.designs[glm].vifs
+    ]
+    columns = ["participant_id", "run", "glm", *Vif._fields[1:]]
+    return pd.DataFrame(rows, columns=columns).astype({"run": "Int64", "vif": float})
 
-    for_each(lambda participant: export(analysis, participant), participants)
+
+def _routine(analysis: Analysis[Dataset], remain: list[ParticipantDesigns]) -> list[Note]:
+    """Word, once each, the decisions that hold for all of a participant's runs."""
+    whose: dict[tuple[str, str], list[str]] = {}
+    for own in remain:
+        for glm in analysis.plan.glm:
+            for text in own.designs[glm].routine:
+                whose.setdefault((glm, text), []).append(own.participant)
+    notes = []
+    for (glm, text), names in whose.items():
+        runs = "Every run" if len(names) == len(remain) else f"Every run of {listing(names)}"
+        notes.append(Note(f"{runs} (GLM {glm}): {text}"))
+    return notes
+
+
+def _enforce_max_vif(analysis: Analysis[Dataset], vifs: pd.DataFrame) -> None:
+    problems = [
+        f"{text} That is over max_vif = {glm.max_vif:g}: drop or merge regressors, or raise it."
+        for name, glm in analysis.plan.glm.items()
+        if glm.max_vif
+        for text in worst(vifs[(vifs["glm"] == name) & (vifs["vif"] > glm.max_vif)])
+    ]
+    if problems:
+        raise combined(problems)

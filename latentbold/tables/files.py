@@ -13,7 +13,7 @@ import pandas as pd
 
 from latentbold.core import limits
 from latentbold.core.errors import InputError
-from latentbold.core.files import read_text
+from latentbold.core.files import read_text, require
 from latentbold.tables.columns import TRUTH
 from latentbold.tables.syntax import fold
 from latentbold.tables.text import NUMBER, guard, split_table, unguard
@@ -21,6 +21,11 @@ from latentbold.tables.text import NUMBER, guard, split_table, unguard
 MISSING = {"", "n/a", "na", "nan", "#n/a", "#nv", "<na>", "null"}
 TEXT_COLUMNS = {"participant_id", "path", "contrast"}
 STANDARD_COLUMNS = TEXT_COLUMNS | {"onset", "duration", "trial_type", "session", "run", "trial"}
+NAME_COLUMNS = (  # in results: what users have named, which may look like a number
+    *("participant_id", "contrast", "roi", "region", "test", "search", "effect", "covariates"),
+    *("name", "fit", "glm", "parameter", "group", "family", "summary", "selection", "conjunction"),
+    *("map", "space"),
+)
 NO_LIST = re.compile(r"^[+-]?0,\d\d|,\d{4}")
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
@@ -46,6 +51,22 @@ def read_table(path: Path | str, text: Sequence[str] = ()) -> pd.DataFrame:
     _read_decimal_commas(columns, places, keep=TEXT_COLUMNS.union(text))
     table = pd.DataFrame(columns, index=pd.Index(places, dtype=object))
     table.attrs["source"] = str(path)
+    return table
+
+
+def read_result(path: Path, rows: int | None = None) -> pd.DataFrame:
+    """Read a table that latentbold wrote, with whole numbers, truths and names as such."""
+    table = pd.read_csv(
+        require(path),
+        sep="\t",
+        na_values=["n/a"],
+        keep_default_na=False,
+        dtype=dict.fromkeys(NAME_COLUMNS, str),
+        nrows=rows,
+        float_precision="round_trip",
+    ).rename(columns=unguard)
+    for name in table.select_dtypes(exclude=["number", "bool"]):
+        table[name] = table[name].map(lambda cell: unguard(cell) if isinstance(cell, str) else cell)
     return table
 
 

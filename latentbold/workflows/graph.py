@@ -1,98 +1,108 @@
-"""Which stages each command runs, and what each waits for."""
+"""The table of steps as a Nipype workflow."""
 
-from typing import Literal
+import math
+from collections import Counter
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal
 
-from latentbold.stages import first_level, group
-from latentbold.stages.analysis import Analysis
-from latentbold.workflows.nodes import Builder, Node, Task, Workflow
-from latentbold.workflows.resources import Resources
+from nipype import IdentityInterface, Node, Workflow
+from pydantic import PositiveInt
 
-Goal = Literal["fit", "check", "export", "participant", "group", "infer"]
-FIRST_LEVEL = "First level"
+from latentbold.authoring.plans import PlanLike, dataset_plan
+from latentbold.core.errors import combined
+from latentbold.core.files import label
+from latentbold.core.settings import Several, TextOrInteger
+from latentbold.core.validation import checked
+from latentbold.dataset import Dataset
+from latentbold.stages.analysis import Analysis, Command
+from latentbold.stages.inputs import on_dataset
+from latentbold.stages.table import STEPS
+from latentbold.workflows.nodes import StepInterface
+from latentbold.workflows.tasks import RECORDS, Task, tasks_of
 
 
+@checked
 def init_latentbold_wf(
-    analysis: Analysis, goal: Goal, participants: list[str], resources: Resources
+    bids: Path | str,
+    out: Path | str,
+    plan: PlanLike | None = None,
+    *,
+    level: Literal["participant", "group"] = "group",
+    participants: Several[TextOrInteger] = (),
+    derivatives: Path | str | None = None,
+    report: bool = True,
+    nprocs: PositiveInt = 1,
+    name: str = "latentbold_wf",
 ) -> Workflow:
-    """Build the workflow that takes these participants as far as the goal."""
-    graph = _Graph(analysis, participants, resources)
-    last: list[Node] = []
-    if goal != "infer" and analysis.plan.behavior:
-        last = graph.whole("behavior.fit", "Behaviour", last, participants=participants)
-    if analysis.imaging:
-        last = graph.designs(last)
-    if goal == "export":
-        graph.add(Task("review.export", "Export", {"participants": participants}), last)
-    elif goal == "participant":
-        last = [graph.add(Task("review.verify", "Checks", {"participants": participants}), last)]
-    else:
-        last = graph.whole("review.review", "Summaries and checks", last, participants=participants)
-    if goal in ("participant", "group"):
-        last = graph.first_levels(last)
-    if goal in ("group", "infer"):
-        graph.group_tests(last)
-    return graph.workflow
+    """Build the workflow that `latentbold.run` runs, to run it alone or within your own.
+
+    The plan and the dataset are checked now, and nothing is written until the workflow runs.
+    `nprocs` is the most processors that one node may use.
+
+    Outputs
+    -------
+    `outputnode` has these files. One that the plan or the level does not make is undefined.
+
+    contrast_maps, variance_maps, maps_table
+        Each participant's maps of each t contrast, and the table that says whose they are.
+    roi_values, roi_tests, hypotheses
+        The tables of regional values, their tests, and the verdicts.
+    group_maps, group_tests
+        Each voxel-wise test's map of t or F, and the table that lists them in that order.
+    parameters, latents, vifs, description, report
+        Three more tables, `dataset_description.json` and `report.html`.
+    """
+    bids, derivatives = Path(bids).absolute(), Path(derivatives).absolute() if derivatives else None
+    dataset = Dataset(bids, dataset_plan(bids, plan, derivatives), derivatives)
+    analysis, damaged = on_dataset(Command(level), dataset, Path(out), participants, report)
+    if damaged:
+        raise combined(damaged.values())
+    return build_workflow(replace(analysis, nprocs=nprocs), math.inf, name)
 
 
-def init_report_wf(
-    analysis: Analysis, goal: Goal, participants: list[str], resources: Resources
-) -> Workflow:
-    """Build the workflow that draws what the output folder holds."""
-    graph = _Graph(analysis, participants, resources)
-    arguments = {"participants": participants}
-    last = (
-        graph.whole("report.quality", "Quality pages", [], **arguments) if analysis.imaging else []
-    )
-    if goal != "participant":
-        graph.whole("report.report", "Report", last, **arguments)
-    return graph.workflow
+def build_workflow(analysis: Analysis[Any], mem_gb: float, name: str = "latentbold_wf") -> Workflow:
+    """Make a node of each task, and an edge of each product that one hands to another."""
+    tasks = tasks_of(analysis)
+    counts = Counter(task.row for task in tasks)
+    offered = list(dict.fromkeys(file for step in STEPS for file in step.files))
+    outputnode = Node(IdentityInterface(offered, mandatory_inputs=False), "outputnode")
+    nodes: dict[Task, Node] = {}
+    edges = []
+    for task, inputs in tasks.items():
+        ports: dict[str, str | list[str]] = {}
+        links: list[tuple[Task, str, str]] = []
+        for key, given in inputs.items():
+            sources = given if isinstance(given, list) else [given]
+            names = [f"{key}_{n}" for n in range(len(given))] if isinstance(given, list) else [key]
+            ports[key] = names if isinstance(given, list) else key
+            links += [
+                (source, RECORDS if key == RECORDS else source.product, port)
+                for source, port in zip(sources, names, strict=True)
+            ]
+        threads, memory = _size(analysis, task, counts[task.row], mem_gb)
+        interface = StepInterface(analysis, task, ports, threads)
+        node = nodes[task] = Node(
+            interface, _name(task, len(nodes)), n_procs=threads, mem_gb=memory
+        )
+        edges += [(nodes[source], node, [(output, port)]) for source, output, port in links]
+        if task.step.files:
+            edges.append((node, outputnode, [(file, file) for file in task.step.files]))
+    workflow = Workflow(name)
+    workflow.connect(edges)
+    return workflow
 
 
-class _Graph(Builder):
-    def __init__(self, analysis: Analysis, participants: list[str], resources: Resources) -> None:
-        super().__init__(analysis)
-        self.analysis = analysis
-        self.participants = participants
-        self.nprocs, self.mem_gb = resources.nprocs, resources.mem_gb
+def _size(analysis: Analysis[Any], task: Task, count: int, mem_gb: float) -> tuple[int, float]:
+    """Share the processors among a step's tasks. Where memory is short, a task gets one thread."""
+    threads = 1 if task.step.quick else max(1, analysis.nprocs // count)
+    memory = task.step.memory_gb(analysis, task.item, threads)
+    if threads > 1 and memory > mem_gb:
+        return 1, task.step.memory_gb(analysis, task.item, 1)
+    return threads, memory
 
-    def whole(self, stage: str, phase: str, after: list[Node], **arguments: object) -> list[Node]:
-        """Add a stage that has all the processors to itself."""
-        task = Task(stage, phase, arguments | {"threads": self.nprocs})
-        return [self.add(task, after, self.nprocs)]
 
-    def designs(self, after: list[Node]) -> list[Node]:
-        """Share the designs among the processors; one participant's is too quick for a node."""
-        count = min(self.nprocs, len(self.participants))
-        shares = [{"participants": self.participants[start::count]} for start in range(count)]
-        return [self.add(Task("review.designs", "Designs", share), after) for share in shares]
-
-    def first_levels(self, after: list[Node]) -> list[Node]:
-        idle = self.participants if len(self.participants) < self.nprocs else []
-        tasks = (Task("first_level.fingerprint", "Hashes", {"participant": p}, p) for p in idle)
-        early = {task.subject: [self.add(task, [])] for task in tasks}
-        return [self._first_level(p, after + early.get(p, [])) for p in self.participants]
-
-    def _first_level(self, participant: str, after: list[Node]) -> Node:
-        """More threads hold more runs at once, so take one where memory is short."""
-        threads = max(1, self.nprocs // len(self.participants))
-        memory = first_level.memory_gb(self.analysis, participant, threads)
-        if threads > 1 and memory > self.mem_gb:
-            threads, memory = 1, first_level.memory_gb(self.analysis, participant, 1)
-        arguments = {"participant": participant, "threads": threads}
-        task = Task("first_level.fit", FIRST_LEVEL, arguments, participant)
-        return self.add(task, after, threads, memory)
-
-    def group_tests(self, after: list[Node]) -> list[Node]:
-        if self.analysis.bids:
-            everyone = {"participants": self.participants}
-            after = [self.add(Task("review.collect", "Index of maps", everyone), after)]
-            if len(self.participants) == 1:
-                return after
-        units = group.tests(self.analysis)
-        threads = max(1, self.nprocs // max(1, len(units)))
-        tasks = [
-            Task("group.run_test", "Group tests", {"unit": unit, "threads": threads}, unit)
-            for unit in units
-        ]
-        tests = [self.add(task, after, threads, mem_gb=0.8) for task in tasks]
-        return self.whole("group.finish", "Regions and hypotheses", tests or after)
+def _name(task: Task, number: int) -> str:
+    """Name a node after its step and item. The number keeps items with one label apart."""
+    title = task.step.title.lower().replace(" ", "_").replace("-", "_")
+    return title if task.item is None else f"{title}_{label(str(task.item))[:60]}_{number}"

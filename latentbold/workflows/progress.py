@@ -2,23 +2,23 @@
 
 import logging
 import sys
-from collections import Counter
+from collections import Counter, defaultdict
 from typing import Self
 
 import rich.progress
 from rich.console import Console
 
-from latentbold.workflows.nodes import Outcome, Task
+from latentbold.workflows.tasks import Outcome, Task
 
 log = logging.getLogger("latentbold")
 
 
 class Progress:
-    """Counts finished tasks by phase. It starts no thread, so the run may fork under it."""
+    """Counts finished tasks by step. It starts no thread, so the run may fork under it."""
 
     def __init__(self, tasks: list[Task]) -> None:
-        self._totals = Counter(task.phase for task in tasks)
-        self._done: Counter[str] = Counter()
+        self._totals = Counter(task.step.title for task in tasks)
+        self._done: defaultdict[str, list[Outcome]] = defaultdict(list)
         self._rows: dict[str, rich.progress.TaskID] = {}
         self._terminal = sys.stderr.isatty()
         self._bars = rich.progress.Progress(
@@ -41,26 +41,33 @@ class Progress:
             self._bars.stop()
 
     def refresh(self, running: list[Task]) -> None:
-        """Show a bar for each phase that has begun."""
+        """Show a bar for each step that has begun."""
         if self._terminal:
             for task in running:
-                self._row(task.phase)
+                self._row(task.step.title)
             self._bars.refresh()
 
     def finish(self, outcome: Outcome) -> None:
         """Count a task as done."""
-        if not outcome.ran:
+        step, title = outcome.task.step, outcome.task.step.title
+        self._done[title].append(outcome)
+        self._bars.advance(self._row(title))
+        done, total = self._done[title], self._totals[title]
+        told = done if step.quick and not outcome.problem else [outcome]
+        if len(done) < total and told is done:
             return
-        phase = outcome.task.phase
-        self._done[phase] += 1
-        self._bars.advance(self._row(phase))
-        state = "failed" if outcome.problem else "done" if outcome.changed else "up to date"
-        state = "done" if not outcome.problem and not outcome.visited else state
-        count = f"[{self._done[phase]}/{self._totals[phase]}]"
-        level = logging.DEBUG if self._terminal else logging.INFO
-        log.log(level, "%s %s: %s in %.1f s", count, outcome.task, state, outcome.seconds)
+        state = "done" if any(each.changed for each in told) else "up to date"
+        log.log(
+            logging.DEBUG if self._terminal else logging.INFO,
+            "[%d/%d] %s: %s in %.1f s",
+            len(done),
+            total,
+            title if told is done else outcome.task,
+            "failed" if outcome.problem else state,
+            sum(each.seconds for each in told),
+        )
 
-    def _row(self, phase: str) -> rich.progress.TaskID:
-        if phase not in self._rows:
-            self._rows[phase] = self._bars.add_task(phase, total=self._totals[phase])
-        return self._rows[phase]
+    def _row(self, title: str) -> rich.progress.TaskID:
+        if title not in self._rows:
+            self._rows[title] = self._bars.add_task(title, total=self._totals[title])
+        return self._rows[title]

@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
+from pydantic import PositiveFloat, PositiveInt
+
+from latentbold.core.validation import checked
 
 CGROUPS = Path("/sys/fs/cgroup")
 
@@ -24,6 +27,19 @@ class Resources:
     mem_gb: float
     work: Path
     plugin: str | None = None
+
+
+@checked
+def allot(
+    out: Path,
+    nprocs: PositiveInt | None = None,
+    mem_gb: PositiveFloat | None = None,
+    work_dir: Path | str | None = None,
+    plugin: str | None = None,
+) -> Resources:
+    """Fill in what was not asked for from what the job has been given."""
+    work = Path(work_dir or out / ".work").absolute()
+    return Resources(nprocs or allotted_processors(), mem_gb or allotted_memory_gb(), work, plugin)
 
 
 def allotted_processors() -> int:

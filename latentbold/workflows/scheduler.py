@@ -1,7 +1,8 @@
 """A Nipype plugin that runs nodes in local processes.
 
 Nipype's own MultiProc polls, and waits for ever when a worker is killed. This one wakes when a
-worker answers or dies.
+worker answers or dies. It also passes values along the edges in memory, where Nipype pickles each
+node and its result to disk, which takes longer than a quick step does.
 """
 
 import logging
@@ -12,14 +13,16 @@ from dataclasses import dataclass
 from graphlib import TopologicalSorter
 from logging.handlers import QueueHandler
 from multiprocessing.connection import Connection, wait
+from pathlib import Path
 from typing import Any
 
+from nipype import Node
 from nipype.pipeline.plugins.base import PluginBase
 
 from latentbold.core.processes import CONTEXT, follow_parent
-from latentbold.workflows.nodes import Node, Outcome
 from latentbold.workflows.progress import Progress
 from latentbold.workflows.resources import Resources
+from latentbold.workflows.tasks import Outcome
 
 log = logging.getLogger("latentbold")
 
@@ -38,22 +41,26 @@ class LocalPlugin(PluginBase):
         super().__init__()
         self.resources = resources
         self._workers: list[_Worker] = []
+        self._outputs: dict[Node, dict[str, Any]] = {}
 
     def run(self, graph: Any, config: Any, updatehash: bool = False) -> None:
-        """Run every node of an execution graph."""
+        """Run every node of an execution graph, but for those that wait for one that failed."""
+        self._graph, self._nodes = graph, list(graph)
         order = TopologicalSorter({node: list(graph.predecessors(node)) for node in graph})
         order.prepare()
         ready: list[Node] = []
         try:
             with Progress([node.interface.task for node in graph]) as progress:
-                while order.is_active():
-                    ready += sorted(order.get_ready(), key=lambda node: node.interface.order)
+                while (ready := [*ready, *order.get_ready()]) or self._busy:
+                    ready.sort(key=lambda node: node.interface.task.row)
                     while ready and self._has_room(ready[0]):
                         self._start(ready.pop(0))
                     for node, outcome in self._collect():
-                        order.done(node)
                         progress.finish(outcome)
-                    progress.refresh([worker.node.interface.task for worker in self._busy])  # type: ignore[union-attr]
+                        if not outcome.problem:
+                            self._outputs[node] = outcome.outputs
+                            order.done(node)
+                    progress.refresh([w.node.interface.task for w in self._workers if w.node])
         finally:
             for worker in self._workers:
                 worker.process.kill()
@@ -75,14 +82,21 @@ class LocalPlugin(PluginBase):
         worker = next((worker for worker in self._workers if not worker.node), None)
         if worker is None:
             ours, theirs = CONTEXT.Pipe()
-            process = CONTEXT.Process(target=_serve, args=(theirs, log.getEffectiveLevel()))
+            process = CONTEXT.Process(
+                target=_serve, args=(theirs, self._nodes, log.getEffectiveLevel())
+            )
             process.start()
             theirs.close()
             worker = _Worker(process, ours)
             self._workers.append(worker)
         worker.node = node
+        values = {
+            port: self._outputs[source][output]
+            for source, _, edge in self._graph.in_edges(node, data=True)
+            for output, port in edge["connect"]
+        }
         if worker.process.is_alive():
-            worker.pipe.send(node)
+            worker.pipe.send((self._nodes.index(node), values))
 
     def _collect(self) -> list[tuple[Node, Outcome]]:
         """Wait briefly for answers, passing the workers' log records on."""
@@ -121,17 +135,20 @@ class _Forward(QueueHandler):
         self.queue.send(record)  # type: ignore[attr-defined]
 
 
-def _serve(pipe: Any, level: int) -> None:
+def _serve(pipe: Any, nodes: list[Node], level: int) -> None:
     follow_parent()
-    log.handlers = [_Forward(pipe)]
+    log.handlers, log.propagate = [_Forward(pipe)], False
     log.setLevel(level)
     while True:
         try:
-            node = pipe.recv()
+            number, values = pipe.recv()
         except (EOFError, ConnectionError):
             return
+        node = nodes[number]
         try:
-            answer = node.run().outputs.outcome
+            folder = Path(node.output_dir())
+            folder.mkdir(parents=True)
+            answer = node.interface.perform(values, folder)
         except OSError as error:
             answer = error
         except Exception:

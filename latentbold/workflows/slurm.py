@@ -6,17 +6,21 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 
 from latentbold.core.errors import InputError
 from latentbold.core.files import write_atomic
+from latentbold.dataset import Dataset
 from latentbold.plan import Plan
-from latentbold.stages import description, workload
 from latentbold.stages.analysis import Analysis
+from latentbold.store.description import DESCRIPTION
+from latentbold.store.folder import Store
+from latentbold.workflows import workload
 from latentbold.workflows.resources import Resources
-from latentbold.workflows.run import run
+from latentbold.workflows.run import execute
 
 
 @dataclass(frozen=True)
@@ -42,7 +46,10 @@ class Cluster:
 
 
 def write_jobs(
-    analysis: Analysis, labels: list[str], flags: list[str], cluster: Cluster
+    analysis: Analysis[Dataset],
+    damaged: Mapping[str, InputError],
+    flags: list[str],
+    cluster: Cluster,
 ) -> list[Path]:
     """Check the inputs, and write the jobs' scripts, in order, into a new folder in OUT/slurm.
 
@@ -51,36 +58,38 @@ def write_jobs(
     flags
         The options that each job passes on, such as `--plan`.
     """
-    participants = _check(analysis, labels)
+    participants, dataset, out = analysis.participants, analysis.source, analysis.store.root
+    _check(analysis, damaged)
     if not participants:
         return []
-    needs = workload.estimate(analysis, participants, cluster.nprocs)
+    needs = workload.estimate(analysis, cluster.nprocs)
     for option in (cluster.account, cluster.partition, *cluster.options):
         if option and not option.isprintable():
             raise InputError(f"The sbatch option {option!r} must be one line.")
-    description.claim(analysis)
-    folder = _new_folder(analysis.out / "slurm")
-    places = [str(analysis.bids), str(analysis.out)]
+    if not (out / DESCRIPTION).exists():
+        analysis.describe(finished=False)
+    folder = _new_folder(out / "slurm")
+    places = [str(dataset.root), str(out)]
 
     def job(name: str, need: workload.Need, words: list[str], array: list[str]) -> Path:
         return _script(folder / name, need, [*_program(cluster), *words, *flags], array, cluster)
 
-    everyone = participants == analysis.dataset.participants
+    everyone = participants == dataset.participants
     chosen = [] if everyone else [f"--participant-label={name}" for name in participants]
     jobs = [job("1-behaviour.sh", needs.behavior, ["check", *places, *chosen], [])]
-    if missing := workload.unfinished(analysis, participants):
+    if missing := workload.unfinished(analysis):
         jobs.append(job("2-participants.sh", needs.participant, [*places, "participant"], missing))
     if everyone:
         jobs.append(job("3-group.sh", needs.group, [*places, "group"], []))
     return jobs
 
 
-def _check(analysis: Analysis, labels: list[str]) -> list[str]:
+def _check(analysis: Analysis[Dataset], damaged: Mapping[str, InputError]) -> None:
     """Run `check` in a scratch folder, less its simulations: the jobs may use other software."""
     plan = analysis.plan.model_copy(update={"behavior_checks": Plan().behavior_checks})
     with tempfile.TemporaryDirectory() as scratch:
-        trial = replace(analysis, plan=plan, out=Path(scratch, "out"))
-        return run(trial, "check", labels, Resources(1, math.inf, Path(scratch)), draw=False)
+        trial = replace(analysis, plan=plan, store=Store(Path(scratch, "out")))
+        execute(trial, Resources(1, math.inf, Path(scratch)), damaged)
 
 
 def submit(scripts: list[Path]) -> list[str]:

@@ -2,6 +2,8 @@
 
 import subprocess
 import sys
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -12,8 +14,9 @@ from running import latentbold, read_tsv
 from latentbold.authoring.flags import plan_from_flags
 from latentbold.core.errors import InputError
 from latentbold.plan import make_plan
-from latentbold.stages import behavior
-from latentbold.stages.analysis import Analysis
+from latentbold.stages import behavior, fits
+from latentbold.stages.designs import Latents
+from latentbold.stages.inputs import on_trials
 
 SCREENS = {"model": "rescorla_wagner", "columns": {"choice": "key", "outcome": "points"}}
 
@@ -32,26 +35,31 @@ def bids(trials, tmp_path):
 
 def run(source, out, fit=SCREENS, only=None, **keys):
     plan = make_plan({"behavior": {"rl": fit}, **keys})
-    analysis = Analysis(plan, out, **{"bids" if source.is_dir() else "trials": source})
-    behavior.fit(analysis, only or analysis.behavior.participants, 1)
+    analysis = on_trials(source, plan, out, report=False)
+    fitted = fits.fit(replace(analysis, participants=only) if only else analysis)
     if only is None:
-        behavior.summarize(analysis, analysis.behavior.participants, 1)
-    return analysis
+        behavior.summarize(analysis, fitted)
+    return SimpleNamespace(analysis=analysis, fit=fitted.fits["rl"])
+
+
+def latents(job, participant, overrides=None):
+    swept = overrides and (fits.setup_of(job.analysis.plan, "rl"), job.fit.coding, overrides)
+    return Latents(job.fit.files[participant], swept).read(job.analysis.source.events(participant))
 
 
 @pytest.mark.parametrize("data", [{}, {"trial": "trial"}])
 def test_latents_reach_every_screen_of_their_trial(trials, bids, tmp_path, data):
-    analysis = run(bids, tmp_path / "out", data=data)
+    job = run(bids, tmp_path / "out", data=data)
     alpha = read_tsv(tmp_path / "out/parameters.tsv")["value"][0]
     for overrides, rate in [(None, alpha), ({"alpha": 0.05}, 0.05)]:
-        found = behavior.latents(analysis, "sub-01", "rl", overrides)
-        assert found.index.equals(analysis.dataset.events("sub-01").index)
+        found = latents(job, "sub-01", overrides)
+        assert found.index.equals(job.analysis.source.events("sub-01").index)
         np.testing.assert_allclose(
             found["rpe"], bandits.likelihood(trials[:120], rate, 1)[1].repeat(2)
         )
         assert np.flatnonzero(found["missed"]).tolist() == [10, 11]
     with pytest.raises(InputError, match="no parameter 'gamma'"):
-        behavior.latents(analysis, "sub-01", "rl", {"gamma": 0.1})
+        latents(job, "sub-01", {"gamma": 0.1})
 
 
 @pytest.mark.parametrize("method", ["individual", "pooled", "hierarchical"])
@@ -60,18 +68,16 @@ def test_one_participants_job_gives_the_numbers_of_the_whole_run(trials, tmp_pat
     bids = bandits.save_bids(bandits.as_screens(trials), tmp_path / "bids")
     fit = SCREENS | {"method": method}
     jobs = run(bids, tmp_path / "all", fit), run(bids, tmp_path / "one", fit, ["sub-03"])
-    pd.testing.assert_frame_equal(
-        *(behavior.latents(job, "sub-03", "rl") for job in jobs), check_exact=True
-    )
+    pd.testing.assert_frame_equal(*(latents(job, "sub-03") for job in jobs), check_exact=True)
 
 
 @pytest.mark.parametrize("method", ["individual", "hierarchical"])
 def test_a_rerun_after_an_edit_equals_a_fresh_run(trials, bids, tmp_path, method):
     fit, out = SCREENS | {"method": method}, tmp_path / "out"
     run(bids, out, SCREENS | {"method": "pooled"})
-    other = behavior.latents_file(run(bids, out, fit), "sub-02", "rl")
+    other = run(bids, out, fit).fit.files["sub-02"]
     before, stamp = (out / "latents.tsv").read_text(), other.stat().st_mtime_ns
-    assert not run(bids, out, fit, columns={"late": "onset + 1"}).results.changed
+    assert not run(bids, out, fit, columns={"late": "onset + 1"}).analysis.store.changed
     trials.loc[0, "outcome"] = 1 - trials.loc[0, "outcome"]
     bandits.save_bids(bandits.as_screens(trials), bids)
     run(bids, out, fit), run(bids, tmp_path / "fresh", fit)
@@ -88,13 +94,13 @@ import sys
 from pathlib import Path
 from latentbold.dataset import Dataset
 from latentbold.plan import make_plan
-from latentbold.stages import behavior
-from latentbold.stages.analysis import Analysis
+from latentbold.stages import table
+from latentbold.stages.inputs import on_trials
 Dataset.events = lambda *_: sys.exit('events were parsed')
-analysis = Analysis(make_plan({{"behavior": {{"rl": {SCREENS}}}}}), Path("out"), Path("bids"))
-behavior.fit(analysis, ["sub-01"], 1)
-behavior.summarize(analysis, analysis.dataset.participants, 1)
-assert not analysis.results.changed and not {{"numba", "scipy.special"}} & set(sys.modules)
+plan = make_plan({{"behavior": {{"rl": {SCREENS}}}}})
+analysis = on_trials(Path("bids"), plan, Path("out"), False)
+table.behavior.summarize(analysis, table.fits.fit(analysis))
+assert not analysis.store.changed and not {{"numba", "scipy.special"}} & set(sys.modules)
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
 

@@ -7,9 +7,12 @@ import numpy as np
 import pandas as pd
 from scipy.stats import gamma
 
+from latentbold.core.errors import combined
+from latentbold.dataset import Dataset
 from latentbold.plan import load_plan
-from latentbold.stages import design, first_level
-from latentbold.stages.analysis import Analysis
+from latentbold.stages import designs, first_level, fits, review
+from latentbold.stages.analysis import Command
+from latentbold.stages.inputs import on_dataset
 
 AFFINE = np.diag([3.0, 3, 3, 1])
 
@@ -72,23 +75,21 @@ class Study:
         path.write_text(text)
         return path
 
-    def check(self, text, participants=None):
+    def check(self, text, participants=()):
         """Build the designs, and return who remains."""
-        self.analysis = Analysis(load_plan(self.plan(text)), self.out, self.bids)
-        self.participants = participants or self.analysis.dataset.participants
-        if self.analysis.plan.behavior:
-            from latentbold.stages import behavior
-
-            behavior.fit(self.analysis, self.participants, 1)
-        for participant in self.participants:
-            design.build(self.analysis, participant)
-        return design.summarize(self.analysis, self.participants)
+        dataset = Dataset(self.bids, load_plan(self.plan(text)))
+        self.analysis, damaged = on_dataset(Command.CHECK, dataset, self.out, participants, False)
+        if damaged:
+            raise combined(damaged.values())
+        self.fits = fits.fit(self.analysis) if dataset.plan.behavior else None
+        everyone = self.analysis.participants
+        self.designs = [designs.build(self.analysis, name, self.fits) for name in everyone]
+        return review.review(self.analysis, self.designs).remaining
 
     def fit(self, text):
         self.check(text)
-        for participant in self.participants:
-            first_level.fit(self.analysis, participant)
-        first_level.collect(self.analysis, self.participants)
+        maps = [first_level.fit(self.analysis, own.participant, own) for own in self.designs]
+        first_level.collect(self.analysis, self.designs, maps)
 
     def table(self, pattern):
         (path,) = self.out.rglob(pattern)
@@ -105,5 +106,5 @@ class Study:
         return self.map(contrast).mean()
 
     def notes(self, participant="sub-01"):
-        records = self.analysis.results.records(participant) + self.analysis.results.records()
+        records = self.analysis.store.records(participant) + self.analysis.store.records()
         return "\n".join(note for record in records for note in record.notes)

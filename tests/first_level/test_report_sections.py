@@ -24,7 +24,7 @@ def test_timing_high_vifs_and_exclusions_are_shown_and_every_figure_draws(study)
         motion = {"framewise_displacement": np.full(100, level)}
         study.add(trials(), confounds=motion, sidecar={"StartTime": 0.96}, mask=np.ones((7, 6, 5)))
     study.fit(PLAN)
-    given = study.analysis.results, study.analysis.plan
+    given = study.analysis.store, study.analysis.plan
     blocks = [
         block
         for section in (design, exclusions)

@@ -4,7 +4,7 @@ from first_level.building import planted, response, trials
 from scipy.io import loadmat
 
 from latentbold.geometry import volumes
-from latentbold.stages.design.export import export
+from latentbold.stages.designs import export
 
 PLAN = '[glm.m]\nevents = { win.modulators = ["value"], loss = {} }\ncontrasts.win = "win"\n'
 RIVAL = '[glm.n]\nevents.loss = {}\ncontrasts.loss = "loss"\n'
@@ -59,7 +59,7 @@ def test_exported_files_rebuild_the_design(study):
     study.add(trials(), confounds={"csf": np.sin(np.arange(100.0))})
     study.add(trials(["win"]), confounds={"csf": np.cos(np.arange(100.0))})
     study.check(PLAN + 'confounds = ["csf"]')
-    export(study.analysis, "sub-01")
+    export(study.analysis, "sub-01", study.designs[0], study.fits)
     start = study.out / "export/sub-01/sub-01_task-t"
     rows = np.loadtxt(f"{start}_run-1_model-m_regressor-winXValue_fsl.txt")
     np.testing.assert_allclose(

@@ -5,9 +5,7 @@ import numpy as np
 import pandas as pd
 from scipy import ndimage
 
-from latentbold.plan import load_plan
-from latentbold.stages import group
-from latentbold.stages.analysis import Analysis
+import latentbold
 
 SHAPE = (14, 15, 13)
 AFFINE = nib.affines.from_matvec(3 * np.eye(3), [-21, -21, -18])
@@ -49,14 +47,10 @@ def write_table(folder, table):
 
 
 def infer(folder, plan="", out="out"):
-    """Run the stages in the workflow's order, without starting a process."""
+    """Run `infer` in this process."""
     (folder / "plan.toml").write_text(plan)
-    analysis = Analysis(load_plan(folder / "plan.toml"), folder / out, maps=folder / "maps.tsv")
-    group.check(analysis, [])
-    for unit in group.tests(analysis):
-        group.run_test(analysis, unit, 1)
-    group.finish(analysis, 1)
-    return analysis.out
+    options = {"report": False, "plugin": "Linear", "nprocs": 1}
+    return latentbold.infer(folder / "maps.tsv", folder / out, folder / "plan.toml", **options).root
 
 
 def image(out, pattern):

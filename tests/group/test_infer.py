@@ -24,10 +24,10 @@ from running import latentbold, read_tsv
 from scipy import stats
 
 from latentbold.core.errors import InputError
-from latentbold.dataset import Results
 from latentbold.group.settings import Correction
 from latentbold.plan import load_plan
 from latentbold.report.sections import hypotheses, maps, regions
+from latentbold.store.folder import Store
 
 QUICK = "permutations = 200\n"
 REGIONS = f"""
@@ -343,4 +343,4 @@ def test_any_small_input_gives_a_report_or_our_own_error(tmp_path, seed):
     p = image(out, "stat-p")
     assert ((p >= 0) & (p <= 1)).all()
     for section in (hypotheses, maps, regions):
-        assert section.build(Results(out), load_plan(tmp_path / "plan.toml"))
+        assert section.build(Store(out), load_plan(tmp_path / "plan.toml"))

@@ -10,8 +10,8 @@ from scipy import ndimage, optimize, stats
 
 from latentbold import group
 from latentbold.geometry.base import unmask
-from latentbold.group import corrections, variances
 from latentbold.group.clusters import Neighbourhood
+from latentbold.group.settings import CORRECTIONS, variances
 from latentbold.stats import linear_model
 from latentbold.stats.permutation import Rearrangements
 
@@ -102,7 +102,7 @@ def test_tfce_matches_an_independent_implementation(noise):
         assert found == pytest.approx(np.abs(expected), rel=1e-4, abs=1e-6)
 
 
-@pytest.mark.parametrize("correction", corrections.names())
+@pytest.mark.parametrize("correction", CORRECTIONS)
 def test_a_planted_effect_is_found_whatever_the_threads(noise, correction):
     maps = noise(16)
     site = np.linalg.norm(np.argwhere(maps.mask) - [5, 7, 6], axis=1) < 2.5

@@ -74,16 +74,17 @@ def test_runs_stopped_at_any_stage_end_with_the_clean_numbers(study, tmp_path):
 def test_a_kill_between_any_two_renames_is_recovered(tmp_path, renames):
     script = """
 import os, pathlib, sys
-from latentbold.dataset import Results
+from latentbold.store.folder import Store
+from latentbold.store.products import Tables
 left, replace = int(sys.argv[3]), pathlib.Path.replace
 def counted(self, target):
     global left
     left -= 1
     return os.kill(os.getpid(), 9) if left == 0 else replace(self, target)
 pathlib.Path.replace = counted
-with Results(pathlib.Path(sys.argv[1])).step("step", value=sys.argv[2]) as step:
-    for name in [] if step.current else ["a", "b", sys.argv[2]]:
-        step.file(name, sys.argv[2])
+def write(work, value):
+    return Tables(files={name: work.file(name, value) for name in ["a", "b", value]})
+Store(pathlib.Path(sys.argv[1])).make(Tables.key("step"), write, sys.argv[2])
 """
     for value, count in (("old", 0), ("killed", renames), ("new", 0)):
         done = subprocess.run([sys.executable, "-c", script, tmp_path, value, str(count)])

@@ -12,7 +12,7 @@ from latentbold.behavior.data.sample import Sample
 from latentbold.behavior.data.setup import Setup
 from latentbold.behavior.data.trials import Trials
 from latentbold.behavior.modeling.definition import Label, Model
-from latentbold.behavior.modeling.registry import find_model
+from latentbold.behavior.registry import find_model
 from latentbold.core.errors import InputError, listing
 
 

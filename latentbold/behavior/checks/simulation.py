@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from latentbold.behavior.data.sample import Sample, as_words
-from latentbold.behavior.estimation import kernels
+from latentbold.behavior.modeling import kernels
 from latentbold.behavior.modeling.definition import Choice
 
 

@@ -14,8 +14,7 @@ from latentbold.behavior.data.coding import Coding, survey
 from latentbold.behavior.data.setup import Setup
 from latentbold.behavior.data.space import Space
 from latentbold.behavior.data.trials import Trials
-from latentbold.behavior.estimation import kernels
-from latentbold.behavior.modeling import diagnosis
+from latentbold.behavior.modeling import diagnosis, kernels
 from latentbold.behavior.modeling.compiler import compiled
 from latentbold.behavior.modeling.layout import NEW_PARTICIPANT, RESET, layout_of
 from latentbold.core.errors import InputError, unknown

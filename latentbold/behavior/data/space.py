@@ -8,8 +8,8 @@ import numpy as np
 
 from latentbold.behavior.data.coding import Coding
 from latentbold.behavior.data.setup import Setup
-from latentbold.behavior.estimation.kernels import LINEAR, LOG, LOGIT, SINE, natural
 from latentbold.behavior.modeling.definition import Positive, Rate
+from latentbold.behavior.modeling.kernels import LINEAR, LOG, LOGIT, SINE, natural
 from latentbold.core.errors import InputError
 
 

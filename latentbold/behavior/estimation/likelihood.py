@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from latentbold.behavior.data.sample import Sample
-from latentbold.behavior.estimation import kernels
+from latentbold.behavior.modeling import kernels
 
 _LEAST_TRIALS_A_THREAD = 20_000
 

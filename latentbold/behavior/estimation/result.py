@@ -24,7 +24,7 @@ from latentbold.behavior.estimation.fitting import (
 from latentbold.behavior.estimation.groups import require_priors
 from latentbold.behavior.estimation.participant import ParticipantFit, score_table
 from latentbold.behavior.modeling.definition import Model, Rate
-from latentbold.behavior.modeling.registry import find_model
+from latentbold.behavior.registry import find_model
 from latentbold.behavior.settings import Method
 from latentbold.core.errors import InputError, for_each
 from latentbold.core.validation import checked

@@ -10,7 +10,6 @@ A module has:
 The methods text is written without the numerical libraries, so `correct` imports any that it needs.
 """
 
-import pkgutil
 from importlib import import_module
 from types import ModuleType
 
@@ -28,11 +27,6 @@ PERMUTED = (
     f"{FAMILY_WISE} by up to {{permutations:,}} permutations or sign flips (Winkler et al., 2014)"
 )
 BY_FIELDS = f"{FAMILY_WISE} by random field theory (Worsley et al., 1996)"
-
-
-def names() -> list[str]:
-    """List the corrections, without importing them."""
-    return sorted(module.name for module in pkgutil.iter_modules(__path__))
 
 
 def find(name: str) -> ModuleType:

@@ -2,8 +2,8 @@
 
 A section has `TITLE`, a number `ORDER` that places it, and any of:
 
-- `build(results, plan) -> list[Block]`, from the files in OUT; no blocks, no section;
-- `participant(results, plan, participant) -> list[Block]`, for that participant's quality page;
+- `build(store, plan) -> list[Block]`, from the files in OUT; no blocks, no section;
+- `participant(store, plan, participant) -> list[Block]`, for that participant's quality page;
 - `methods(plan) -> Methods`, from the plan alone, in the present tense so that it also serves a
   preregistration.
 """

@@ -5,12 +5,12 @@ from functools import partial
 import pandas as pd
 
 from latentbold.core.settings import Kind
-from latentbold.dataset import Results
-from latentbold.dataset.behavior_store import Stored, stored_name
 from latentbold.plan import Plan
 from latentbold.report import behavior_figures as figures
 from latentbold.report.behavior_methods import describe
 from latentbold.report.blocks import Block, Figure, Heading, Methods, Table, Text
+from latentbold.store.fits import fit_file, read_fit
+from latentbold.store.folder import Store
 from latentbold.tables.syntax import derived_from, fold, names_in
 
 TITLE = "Behaviour"
@@ -20,10 +20,10 @@ _TEXT = ["fit", "parameter", "note", "group", "at_bound", "only_option"]
 _MOST_COURSES = 6
 
 
-def build(results: Results, plan: Plan) -> list[Block]:
+def build(store: Store, plan: Plan) -> list[Block]:
     """Compare the fits, then show the estimates of the best and of those that a GLM uses."""
     comparison, parameters, scores, priors = (
-        results.table(f"{name}.tsv", _TEXT)
+        store.table(f"{name}.tsv", _TEXT)
         for name in ("comparison", "parameters", "fits", "population")
     )
     if comparison is None or parameters is None or scores is None:
@@ -50,30 +50,25 @@ def build(results: Results, plan: Plan) -> list[Block]:
     return blocks
 
 
-def participant(results: Results, plan: Plan, participant: str) -> list[Block]:
+def participant(store: Store, plan: Plan, participant: str) -> list[Block]:
     """Show a participant's fits, and over trials the latents that the GLMs use."""
     rows, drawings = [], list[Block]()
     read = [name for glm in plan.glm.values() for name in glm.named(Kind.COLUMN)]
     read += [name for text in derived_from(read, plan.columns).values() for name in names_in(text)]
     mentioned = set(map(fold, read))
     for name in plan.behavior:
-        path = results.root / stored_name(plan, participant, name)
+        path = store.root / fit_file(name, plan.behavior[name].method, participant)
         if not path.exists():
             continue
-        stored = Stored.read(path)
-        values = ", ".join(
-            f"{key} {value:.3g}" for key, value in stored.facts["parameters"].items()
-        )
-        scores = {
-            key: stored.facts["scores"][key]
-            for key in ("nll", "n_choices", "n_missed", "pseudo_r2")
-        }
+        stored = read_fit(path)
+        values = ", ".join(f"{key} {value:.3g}" for key, value in stored.parameters.items())
+        scores = {key: stored.scores[key] for key in ("nll", "n_choices", "n_missed", "pseudo_r2")}
         rows.append(
             {
                 "fit": name,
                 "parameters": values,
                 **scores,
-                "beware": _concerns(stored.facts["scores"]),
+                "beware": _concerns(stored.scores),
             }
         )
         if name in _imaged(plan):
@@ -86,7 +81,7 @@ def participant(results: Results, plan: Plan, participant: str) -> list[Block]:
             caption = (
                 f"Fit {name}: latents over trials. Lines part the runs; crosses mark missed trials."
             )
-            draw = partial(figures.courses, shown, stored.facts["run"])
+            draw = partial(figures.courses, shown, stored.run)
             drawings.append(
                 Figure(
                     f"{participant} latents {name}",

@@ -4,10 +4,10 @@ from functools import partial
 
 import pandas as pd
 
-from latentbold.dataset import Results
 from latentbold.plan import Plan
 from latentbold.report import behavior_figures as figures
 from latentbold.report.blocks import Block, Figure, Heading, Table
+from latentbold.store.folder import Store
 
 TITLE = "Checks of the models"
 ORDER = 22
@@ -15,10 +15,10 @@ ORDER = 22
 _TEXT = ["fit", "name", "parameter", "statistic", "simulated", "fitted"]
 
 
-def build(results: Results, plan: Plan) -> list[Block]:
+def build(store: Store, plan: Plan) -> list[Block]:
     """Show each check that was run, as a figure and a table."""
     recovery, values, confusion, predictive = (
-        results.table(f"{name}.tsv", _TEXT)
+        store.table(f"{name}.tsv", _TEXT)
         for name in ("recovery", "recovery_values", "confusion", "predictive")
     )
     blocks: list[Block] = []

@@ -4,19 +4,19 @@ from functools import partial
 
 import pandas as pd
 
-from latentbold.dataset import Results
 from latentbold.plan import Plan
 from latentbold.report import behavior_figures as figures
 from latentbold.report.blocks import Block, Figure, Heading, Table
+from latentbold.store.folder import Store
 
 TITLE = "Behavioural summaries"
 ORDER = 24
 
 
-def build(results: Results, plan: Plan) -> list[Block]:
+def build(store: Store, plan: Plan) -> list[Block]:
     """Draw every summary, and tabulate the tests."""
     values, tests, published = (
-        results.table(f"{name}.tsv", ["name", "summary", "effect"])
+        store.table(f"{name}.tsv", ["name", "summary", "effect"])
         for name in ("summaries", "summary_tests", "study_tests")
     )
     blocks: list[Block] = []

@@ -14,7 +14,7 @@ def methods(plan: Plan) -> Methods:
     """State the selection and each derived column's formula."""
     chosen = "; ".join(starmap(pair, plan.data.model_dump(exclude_defaults=True).items()))
     derived = "; ".join(f"{name} = {expression}" for name, expression in plan.columns.items())
-    return Methods(
-        [f"The data are selected by {chosen}."] * bool(chosen)
-        + [f"These columns are derived, run by run: {derived}."] * bool(derived)
-    )
+    paragraphs = [f"The data are selected by {chosen}."] if chosen else []
+    if derived:
+        paragraphs.append(f"These columns are derived, run by run: {derived}.")
+    return Methods(paragraphs)

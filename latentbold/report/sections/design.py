@@ -4,52 +4,57 @@ from __future__ import annotations
 
 from collections import Counter
 from functools import partial
-from typing import Any
 
 import pandas as pd
 
 from latentbold.core.errors import listing
-from latentbold.dataset import Results
 from latentbold.geometry.maps import read_geometry
 from latentbold.plan import Plan
+from latentbold.regressors.design import frame_times
 from latentbold.regressors.settings import HIGH_VIF
 from latentbold.report import design_figures as figures
 from latentbold.report.blocks import Block, Figure, Heading, Methods, Table, Text
 from latentbold.report.design_methods import describe
-from latentbold.tables.text import unguard
+from latentbold.store.designs import SavedDesign, design_files
+from latentbold.store.folder import Store
+from latentbold.store.maps import GlmMaps
+from latentbold.tables.files import read_result
 
 TITLE = "Designs"
 ORDER = 30
 
 
-def build(results: Results, plan: Plan) -> list[Block]:
+def build(store: Store, plan: Plan) -> list[Block]:
     """Show the frame timing, and for each GLM a design and everyone's VIFs."""
-    vifs = results.table("vif.tsv", text=["glm", "name", "culprits"])
+    vifs = store.table("vif.tsv", text=["glm", "name", "culprits"])
     if vifs is None or not plan.glm or vifs.empty:
         return []
     participants = list(vifs["participant_id"].unique())
-    blocks: list[Block] = [_timing(results, next(iter(plan.glm)), participants)]
+    blocks: list[Block] = [_timing(store, next(iter(plan.glm)), participants)]
     for name in plan.glm:
         own = vifs[vifs["glm"] == name]
         blocks.append(Heading(f"GLM {name}"))
-        blocks += _design(results, name, participants[0], f"design {name}")
+        blocks += _design(store, plan, name, participants[0], f"design {name}")
         if len(own):
             blocks += _collinearity(name, own)
     return blocks
 
 
-def participant(results: Results, plan: Plan, participant: str) -> list[Block]:
+def participant(store: Store, plan: Plan, participant: str) -> list[Block]:
     """Show a participant's designs, high VIFs and coverage."""
     blocks: list[Block] = []
     for name in plan.glm:
-        blocks += _design(results, name, participant, f"{participant} design {name}")
-        facts = _facts(results, f"design {name}", participant)
-        blocks += [Text(f"In every run, {text}") for text in facts.get("routine", [])]
-        rows = facts.get("vif", [])
-        table = pd.DataFrame(rows, columns=["run", "kind", "name", "VIF", "efficiency", "culprits"])
+        design = store.load(SavedDesign.key(name, participant))
+        if design is None:
+            continue
+        blocks += _design(store, plan, name, participant, f"{participant} design {name}")
+        blocks += [Text(f"In every run, {text}") for text in design.routine]
+        table = pd.DataFrame(
+            design.vifs, columns=["run", "kind", "name", "VIF", "efficiency", "culprits"]
+        )
         if len(high := table[table["VIF"] > HIGH_VIF]):
             blocks.append(Table(high, f"GLM {name}: VIFs over {HIGH_VIF}.", ["warn"] * len(high)))
-    return blocks + _coverage(results, plan, participant)
+    return blocks + _coverage(store, plan, participant)
 
 
 def methods(plan: Plan) -> Methods:
@@ -57,16 +62,12 @@ def methods(plan: Plan) -> Methods:
     return describe(plan)
 
 
-def _facts(results: Results, key: str, participant: str) -> dict[str, Any]:
-    record = results.record(key, participant)
-    return record.facts if record else {}
-
-
-def _timing(results: Results, glm: str, participants: list[str]) -> Text:
+def _timing(store: Store, glm: str, participants: list[str]) -> Text:
+    designs = filter(None, (store.load(SavedDesign.key(glm, name)) for name in participants))
     timings = Counter(
-        (run["t_r"], run["first_frame"], run["start_time"] is None)
-        for name in participants
-        for run in _facts(results, f"design {glm}", name).get("runs", [])
+        (run.t_r, frame_times(1, run.t_r, run.start_time)[0], run.start_time is None)
+        for design in designs
+        for run in design.matrices.runs
     )
     sentences = (
         f"In {count} run(s) the TR is {t_r:g} s, and regressors are sampled at {first:g} s, "
@@ -81,22 +82,34 @@ def _timing(results: Results, glm: str, participants: list[str]) -> Text:
     return Text(" ".join(sentences))
 
 
-def _design(results: Results, glm: str, participant: str, name: str) -> list[Block]:
-    facts = _facts(results, f"design {glm}", participant)
-    if not facts:
-        return []
-    run = facts["runs"][0]
-    task = [key for key in run["columns"] if key in facts["task"]]
-    if not task:
-        return []
-    others = [key for key in run["columns"] if key not in task]
-    caption = (
-        f"GLM {glm}, {participant}, run {run['number']}: the task regressors, each scaled to its "
-        f"peak, and their correlations. The design also holds {listing(others, 12)}."
+def _design(store: Store, plan: Plan, glm: str, participant: str, name: str) -> list[Block]:
+    """Draw the first run. A folder without records does not say its TR, so volumes are counted."""
+    saved, files = (
+        store.load(SavedDesign.key(glm, participant)),
+        design_files(store.root, glm, participant),
     )
-    design = pd.read_csv(results.root / facts["files"][0], sep="\t", nrows=run["n_volumes"])
-    draw = partial(figures.draw_design, design.rename(columns=unguard)[task], run)
-    return [Figure(name, caption, draw, (8.0, figures.height(len(task))))]
+    if saved:
+        run = saved.matrices.runs[0]
+        design = read_result(saved.matrices.files[0], run.n_volumes)
+        columns, times = (
+            saved.matrices.columns[0],
+            frame_times(run.n_volumes, run.t_r, run.start_time),
+        )
+        about = f"GLM {glm}, {participant}, run {run.number}"
+    elif files:
+        design = read_result(files[0])
+        columns, times, about = list(design.columns), None, f"GLM {glm}, {participant}"
+    else:
+        return []
+    regressors = set(plan.glm[glm].regressors())
+    task = [key for key in columns if key in regressors]
+    others = [key for key in columns if key not in regressors]
+    caption = (
+        f"{about}: the task regressors, each scaled to its peak, and their correlations. "
+        f"The design also holds {listing(others, 12)}."
+    )
+    draw = partial(figures.draw_design, design[task], times)
+    return [Figure(name, caption, draw, (8.0, figures.height(len(task))))] if task else []
 
 
 def _collinearity(glm: str, vifs: pd.DataFrame) -> list[Block]:
@@ -132,15 +145,15 @@ def _collinearity(glm: str, vifs: pd.DataFrame) -> list[Block]:
     ]
 
 
-def _coverage(results: Results, plan: Plan, participant: str) -> list[Block]:
-    found = (_facts(results, f"maps {name}", participant) for name in plan.glm)
-    facts = next((own for own in found if own), None)
-    if not facts:
+def _coverage(store: Store, plan: Plan, participant: str) -> list[Block]:
+    found = (store.load(GlmMaps.key(name, participant)) for name in plan.glm)
+    maps = next((own for own in found if own and own.contrasts), None)
+    if maps is None:
         return []
-    counts = ", ".join(f"{count:,} {what}" for what, count in facts["voxels"].items())
-    first = next(iter(facts["maps"].values()))
-    if not read_geometry(results.root / first["mask"]).is_anatomical:
+    counts = "{:,} in any mask, {:,} in every mask, {:,} analysed".format(*maps.coverage)
+    mask = next(iter(maps.contrasts.values())).mask
+    if not read_geometry(mask).is_anatomical:
         return [Text(f"Voxels: {counts}.")]
     caption = f"The analysed volume; darker is thicker. Voxels: {counts}."
-    draw = partial(figures.draw_coverage, results.root / first["mask"])
+    draw = partial(figures.draw_coverage, mask)
     return [Figure(f"{participant} coverage", caption, draw, (7.0, 2.3))]

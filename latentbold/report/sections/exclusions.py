@@ -5,20 +5,22 @@ from __future__ import annotations
 from functools import partial
 
 from latentbold.core.errors import listing
-from latentbold.dataset import Results
 from latentbold.plan import Plan
 from latentbold.regressors.settings import Exclusions, Limits
 from latentbold.report.blocks import Block, Figure, Methods, Table, Text
 from latentbold.report.design_figures import draw_motion
+from latentbold.store.designs import Screening
+from latentbold.store.folder import Store
+from latentbold.tables.files import read_table
 
 TITLE = "Exclusions"
 ORDER = 80
 METHODS_ORDER = 29
 
 
-def build(results: Results, plan: Plan) -> list[Block]:
+def build(store: Store, plan: Plan) -> list[Block]:
     """List what the plan names and what its rules caught."""
-    table = results.table("exclusions.tsv")
+    table = store.table("exclusions.tsv")
     if table is None:
         return []
     blocks: list[Block] = [Text(text) for text in methods(plan).paragraphs]
@@ -32,14 +34,15 @@ def build(results: Results, plan: Plan) -> list[Block]:
     return [*blocks, Text(count, "warn"), Table(shown, "Each rule that was broken.")]
 
 
-def participant(results: Results, plan: Plan, participant: str) -> list[Block]:
+def participant(store: Store, plan: Plan, participant: str) -> list[Block]:
     """Show a participant's motion, and say if they were left out."""
-    record = results.record("exclusions", participant)
-    if record is None:
+    screening = store.load(Screening.key("", participant))
+    if screening is None:
         return []
-    kept = record.facts["kept"]
+    kept = screening.kept
     blocks: list[Block] = [] if kept else [Text("Left out of the imaging analysis.", "bad")]
-    if "motion" in record.facts and (motion := results.table(record.facts["motion"])) is not None:
+    if screening.motion:
+        motion = read_table(screening.motion)
         limit = plan.first_level.censor_fd or plan.exclusions.fd_threshold
         caption = (
             f"Framewise displacement: mean {motion['framewise_displacement'].mean():.2f} mm. "

@@ -4,11 +4,11 @@ from functools import partial
 
 import pandas as pd
 
-from latentbold.dataset import Results
 from latentbold.plan import Plan
 from latentbold.report import effects
 from latentbold.report.blocks import Block, Figure, Methods, Table, Text, Tone
 from latentbold.roi.settings import Hypothesis
+from latentbold.store.folder import Store
 
 TITLE = "Hypotheses"
 ORDER = 10
@@ -17,9 +17,9 @@ METHODS_ORDER = 46
 _TONES: dict[str, Tone] = {"supported": "good", "not supported": "bad", "not testable": "warn"}
 
 
-def build(results: Results, plan: Plan) -> list[Block]:
+def build(store: Store, plan: Plan) -> list[Block]:
     """The verdicts, as a table and a forest plot."""
-    table = results.table("hypotheses.tsv", ["name", "roi", "group", "family"])
+    table = store.table("hypotheses.tsv", ["name", "roi", "group", "family"])
     if table is None:
         return []
     shown = pd.DataFrame(
@@ -56,7 +56,8 @@ def build(results: Results, plan: Plan) -> list[Block]:
         Figure("hypotheses", caption, partial(effects.forest, table), (7, 1.1 + 0.36 * len(table))),
         *(
             Text(f"{row.name}: the effect is {row.meaning}.")
-            for row in table[table["meaning"] != "the mean"].itertuples()
+            for row in table.dropna(subset="group").itertuples()
+            if not plan.group_tests[str(row.group)].is_of_mean
         ),
         *(
             Text(
@@ -78,7 +79,7 @@ def methods(plan: Plan) -> Methods:
         else "with no correction across hypotheses."
     )
     numbered = [f"H{number}. {_rule(each)}" for number, each in enumerate(plan.hypothesis, 1)]
-    return Methods([opening, *numbered], [effects.HOLM] * corrected)
+    return Methods([opening, *numbered], [effects.HOLM] if corrected else [])
 
 
 def _rule(hypothesis: Hypothesis) -> str:

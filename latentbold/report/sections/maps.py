@@ -4,20 +4,21 @@ from typing import Any
 
 import pandas as pd
 
-from latentbold.dataset import Results
 from latentbold.group import corrections
 from latentbold.group.settings import GroupTest
 from latentbold.plan import Plan
 from latentbold.report.blocks import Block, Heading, Methods, Table, Text
 from latentbold.report.brains import brain_figures, cluster_tables, viewers
+from latentbold.stats.permutation import KINDS
+from latentbold.store.folder import Store
 
 TITLE = "Group maps"
 ORDER = 40
 
 
-def build(results: Results, plan: Plan) -> list[Block]:
+def build(store: Store, plan: Plan) -> list[Block]:
     """An overview and a viewer; then a picture and a table wherever something survives."""
-    index = results.table("group_tests.tsv", ["test", "effect", "search"])
+    index = store.table("group_tests.tsv", ["test", "effect", "search"])
     if index is None or index.empty:
         return []
     index["correction"] = index["correction"].replace("none", "uncorrected")
@@ -25,19 +26,23 @@ def build(results: Results, plan: Plan) -> list[Block]:
     columns = ["test", "contrast", "meaning", "n", "tail", "correction", "search", "status"]
     overview = index[[*columns, "n_significant"]].dropna(axis="columns", how="all")
     overview = overview.rename(columns={"meaning": "effect", "n_significant": "clusters"})
-    images = {_title(row): results.root / row["thresholded_map"] for row in found}
+    images = {_title(row): store.root / row["thresholded_map"] for row in found}
     blocks: list[Block] = [
         Table(overview, "Every test. Each is corrected by itself, not for the number of tests"),
         *viewers(images, index["space"].iloc[0]),
     ]
     for row in found:
         title = _title(row)
-        blocks += [Heading(title), Text(_facts(row), "warn" if _is_lenient(row) else "")]
+        lenient = _is_lenient(plan.group_tests[row["test"]], row)
+        caution = (
+            " This method does not hold family-wise error down in real data." if lenient else ""
+        )
+        blocks += [Heading(title), Text(_details(row) + caution, "warn" if lenient else "")]
         blocks += brain_figures(
             f"map {title}", title, images[title], row["space"], row["statistic"]
         )
-        blocks += cluster_tables(results, row["cluster_table"])
-    correlations = results.table("covariate_correlations.tsv", ["test"])
+        blocks += cluster_tables(store, row["cluster_table"])
+    correlations = store.table("covariate_correlations.tsv", ["test"])
     if correlations is not None:
         caption = "How tested covariates correlate with fitted parameters and the modulator's SD"
         note = (
@@ -58,38 +63,39 @@ def methods(plan: Plan) -> Methods:
 
 
 def _title(row: dict[Any, Any]) -> str:
-    caveat = ", uncorrected" * (row["correction"] == "uncorrected")
+    caveat = ", uncorrected" if row["correction"] == "uncorrected" else ""
     return f"{row['contrast']} ({row['test']}{caveat})"
 
 
-def _is_lenient(row: dict[Any, Any]) -> bool:
-    return row["correction"] == "uncorrected" or str(row["smoothness"]).startswith("Gaussian")
+def _is_lenient(test: GroupTest, row: dict[Any, Any]) -> bool:
+    simulated = row["correction"] == "cluster_simulation"
+    return test.correction == "none" or (simulated and test.acf == "gaussian")
 
 
-def _facts(row: dict[Any, Any]) -> str:
-    facts = [f"{row['n']:g} participants", f"{row['dof']:g} degrees of freedom"]
-    facts.append(f"{row['n_searched']:,.0f} voxels searched")
+def _details(row: dict[Any, Any]) -> str:
+    details = [f"{row['n']:g} participants", f"{row['dof']:g} degrees of freedom"]
+    details.append(f"{row['n_searched']:,.0f} voxels searched")
     if pd.notna(row["threshold"]):
-        facts.append(f"clusters formed beyond {row['statistic']} = {row['threshold']:.2f}")
+        details.append(f"clusters formed beyond {row['statistic']} = {row['threshold']:.2f}")
     if pd.notna(row["permutations"]):
-        kind = row["rearranged"] if pd.notna(row["rearranged"]) else "simulations"
-        exact = ", which is all that exist" * kind.startswith("all")
-        facts.append(f"{row['permutations']:,.0f} {kind.removeprefix('all ')}{exact}")
+        kind = KINDS.get(row["rearranged"])
+        what = "simulations" if kind is None else "sign flips" if kind.flips else "permutations"
+        exact = ", which is all that exist" if kind and kind.exact else ""
+        details.append(f"{row['permutations']:,.0f} {what}{exact}")
     if pd.notna(row["smoothness"]):
-        facts.append(row["smoothness"])
-    caution = " This method does not hold family-wise error down in real data." * _is_lenient(row)
-    return f"The effect is {row['meaning']}: {', '.join(facts)}.{caution}"
+        details.append(row["smoothness"])
+    return f"The effect is {row['meaning']}: {', '.join(details)}."
 
 
 def _account(name: str, test: GroupTest) -> str:
-    subject = ", ".join(test.tested(["each contrast"]))
+    tested = ", ".join(test.tested(["each contrast"]))
     effect = {"intercept": "mean"}.get(str(test.effect), f"effect {_joined(test.effect)}")
     tail = "two-tailed" if test.tail == "two" else f"one-tailed, {test.tail}"
     covariates = [f"{c} (uncentred)" if c in test.uncentered else c for c in test.covariates]
     columns = [f"{column} = {expression}" for column, expression in test.design.items()]
     rules = [f"{column}: {rule}" for column, rule in test.where.items()]
     sentences = [
-        f"The group test {name} assesses the {effect} of {subject} at each voxel ({tail}).",
+        f"The group test {name} assesses the {effect} of {tested} at each voxel ({tail}).",
         test.paired and "The difference is taken within each participant.",
         rules and f"It takes the participants with {_joined(rules)}.",
         test.studies and f"It pools this study with {_joined(test.studies)}, allowing for study.",

@@ -1,9 +1,9 @@
 """Which GLM the brain prefers."""
 
-from latentbold.dataset import Results
 from latentbold.plan import Plan
 from latentbold.report.blocks import Block, Heading, Methods, Table, Text
 from latentbold.report.brains import PROBABILITY, brain_figures
+from latentbold.store.folder import Store
 
 TITLE = "Model selection"
 ORDER = 60
@@ -21,9 +21,9 @@ _READING = (
 )
 
 
-def build(results: Results, plan: Plan) -> list[Block]:
+def build(store: Store, plan: Plan) -> list[Block]:
     """Each selection's averages, and a map for each GLM."""
-    table = results.table("model_selection.tsv", ["selection", "region", "glm"])
+    table = store.table("model_selection.tsv", ["selection", "region", "glm"])
     if table is None:
         return []
     blocks: list[Block] = [Text(_READING)]
@@ -42,7 +42,7 @@ def build(results: Results, plan: Plan) -> list[Block]:
         shown = rows[["region", "glm", "n_voxels", "expected", "exceedance", "protected"]]
         blocks.append(Table(shown, "Means over voxels", ["good" if lead else "" for lead in leads]))
         for row in main.to_dict("records"):
-            image, caption = results.root / row["exceedance_map"], f"Exceedance of {row['glm']}"
+            image, caption = store.root / row["exceedance_map"], f"Exceedance of {row['glm']}"
             blocks += brain_figures(f"{name} {caption}", caption, image, row["space"], PROBABILITY)
     return blocks
 
@@ -53,7 +53,7 @@ def methods(plan: Plan) -> Methods:
         f"The GLMs {', '.join(spec.glms)} are compared at each voxel by random-effects Bayesian "
         "model selection on their cross-validated log evidence (Stephan et al., 2009; Rigoux et "
         f"al., 2014), with the results averaged over {spec.mask or 'the analysis mask'}"
-        f"{' and each region of interest' * bool(plan.roi)}."
+        f"{' and each region of interest' if plan.roi else ''}."
         for spec in plan.model_selection.values()
     ]
     return Methods(paragraphs, _REFERENCES)

@@ -2,16 +2,16 @@
 
 import pandas as pd
 
-from latentbold.dataset import Results
 from latentbold.plan import Plan
 from latentbold.plan.lock import compare
 from latentbold.report.blocks import Block, Table, Text
+from latentbold.store.folder import Store
 
 TITLE = "Preregistration"
 ORDER = 15
 
 
-def build(results: Results, plan: Plan) -> list[Block]:
+def build(store: Store, plan: Plan) -> list[Block]:
     """Quote the digest and list each deviation."""
     lock = compare(plan)
     if lock is None:

@@ -2,11 +2,11 @@
 
 from functools import partial
 
-from latentbold.dataset import Results
 from latentbold.plan import Plan
 from latentbold.report import effects
 from latentbold.report.blocks import Block, Figure, Methods, Table, Text
 from latentbold.roi.settings import Roi
+from latentbold.store.folder import Store
 
 TITLE = "Regions of interest"
 ORDER = 45
@@ -14,9 +14,9 @@ ORDER = 45
 _PANELS = 4
 
 
-def build(results: Results, plan: Plan) -> list[Block]:
+def build(store: Store, plan: Plan) -> list[Block]:
     """The tests, each region's coverage, and every participant's value."""
-    tests, values = (results.table(f"roi_{name}.tsv", ["roi"]) for name in ("tests", "values"))
+    tests, values = (store.table(f"roi_{name}.tsv", ["roi"]) for name in ("tests", "values"))
     if tests is None or values is None:
         return []
     coverage = values.groupby("roi", sort=False).agg(
@@ -62,7 +62,7 @@ def methods(plan: Plan) -> Methods:
     if options.equivalence:
         text += f" Two one-sided tests ask whether it lies within ±{options.equivalence:g}."
     return Methods(
-        [f"The regions of interest are: {defined}.", text], [effects.HOLM] * options.holm
+        [f"The regions of interest are: {defined}.", text], [effects.HOLM] if options.holm else []
     )
 
 

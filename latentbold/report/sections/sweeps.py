@@ -4,10 +4,10 @@ from functools import partial
 
 import pandas as pd
 
-from latentbold.dataset import Results
 from latentbold.plan import Plan
 from latentbold.report import effects
 from latentbold.report.blocks import Block, Figure, Table, Text
+from latentbold.store.folder import Store
 
 TITLE = "Parameter sweeps"
 ORDER = 70
@@ -18,17 +18,17 @@ _READING = (
 )
 
 
-def build(results: Results, plan: Plan) -> list[Block]:
+def build(store: Store, plan: Plan) -> list[Block]:
     """Which hypotheses and clusters hold throughout, and each region's effect at each value."""
     blocks: list[Block] = []
-    if (table := results.table("sweep_hypotheses.tsv", ["name"])) is not None:
+    if (table := store.table("sweep_hypotheses.tsv", ["name"])) is not None:
         cells = table["verdict"] + table["p"].map(lambda p: "" if pd.isna(p) else f" (p = {p:.2g})")
         blocks.append(_across(table, ["name"], cells, "Hypotheses at each value"))
-    if (table := results.table("sweep_clusters.tsv", ["test"])) is not None:
+    if (table := store.table("sweep_clusters.tsv", ["test"])) is not None:
         keys = ["test", "contrast", "x", "y", "z", "n_voxels"]
         caption = "Significant clusters, and how many of their voxels survive at each value"
         blocks.append(_across(table, keys, table["n_surviving"], caption))
-    if (table := results.table("sweep_rois.tsv", ["roi"])) is not None:
+    if (table := store.table("sweep_rois.tsv", ["roi"])) is not None:
         for (contrast, parameter), rows in table.groupby(["contrast", "parameter"], sort=False):
             caption = f"{contrast} against {parameter}: means and 95% intervals"
             draw = partial(effects.sweep, rows)

@@ -1,0 +1,242 @@
+"""Apply the exclusion rules to a participant, and build and export their designs."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from latentbold.behavior.data.coding import Coding
+from latentbold.behavior.data.setup import Setup
+from latentbold.behavior.data.trials import Trials
+from latentbold.behavior.latents import with_latents
+from latentbold.core.errors import InputError, Note, blame, for_each, listing, unknown
+from latentbold.core.settings import Kind
+from latentbold.dataset import Dataset, Run
+from latentbold.dataset.names import stem
+from latentbold.dataset.sources import EventSource, RunSource, require_one_grid
+from latentbold.plan import Plan
+from latentbold.plan.first_level import Variant
+from latentbold.regressors import exclusions
+from latentbold.regressors.building import Design
+from latentbold.regressors.missed import missed_trials
+from latentbold.regressors.selection import RunTiming
+from latentbold.regressors.settings import DesignSpec, Exclusions
+from latentbold.stages.analysis import Analysis
+from latentbold.stages.fits import setup_of
+from latentbold.store.designs import (
+    Exported,
+    Matrices,
+    ParticipantDesigns,
+    SavedDesign,
+    Screening,
+    matrix_text,
+)
+from latentbold.store.fits import Fits, read_fit
+from latentbold.store.names import participant_stem, variant_stem
+from latentbold.store.records import Work
+from latentbold.tables.columns import TRIAL_KEY, find_column, source
+
+
+@dataclass(frozen=True)
+class Latents:
+    """A participant's saved fit, and for a sweep the model and the values to run it at."""
+
+    file: Path
+    swept: tuple[Setup, Coding, dict[str, float]] | None = None
+
+    def read(self, events: pd.DataFrame) -> pd.DataFrame:
+        """Give each row of the events its latents."""
+        fit = read_fit(self.file)
+        if self.swept:
+            from latentbold.behavior.data.sample import Sample
+
+            setup, coding, values = self.swept
+            sample = Sample({"own": Trials(events, setup)}, setup, coding)
+            fit = replace(fit, latents=sample.latents("own", fit.parameters, values))
+        return fit.by_row(events.index)
+
+
+@dataclass(frozen=True)
+class DesignInputs:
+    """All that one participant's design is made from."""
+
+    variant: Variant
+    spec: DesignSpec
+    runs: list[RunSource]
+    events: EventSource
+    derived: dict[str, str]
+    latents: dict[str, Latents]
+    plan_has_fits: bool = field(compare=False)
+
+    def build(self) -> Design:
+        """Join the latents to the events, and build the design."""
+        spec, events, used = self.spec, self.events.read(), self.spec.named(Kind.COLUMN)
+        latents = {name: fit.read(events) for name, fit in self.latents.items()}
+        table = with_latents(events, latents, self.derived, used)
+        absent = sorted(name for name in used if not find_column(table, name))
+        if absent and self.plan_has_fits and not latents and absent != ["trial_type"]:
+            raise InputError(
+                f"{unknown('column', absent[0], events.columns.drop(TRIAL_KEY), source(events))} "
+                "If it is a latent, name its fit with `behavior` in the GLM."
+            )
+        needed, compcor = bool(spec.confounds or spec.censor_fd), "compcor" in spec.confounds
+        timings = [
+            RunTiming(s.run.number, s.n_volumes, s.run.t_r, s.run.start_time, s.run.name)
+            for s in self.runs
+        ]
+        return Design(table, timings, spec, [run.confounds(needed, compcor) for run in self.runs])
+
+
+def build(analysis: Analysis[Dataset], participant: str, fits: Fits | None) -> ParticipantDesigns:
+    """Apply the exclusion rules, then write and check each of a participant's designs."""
+    plan, store, rules = analysis.plan, analysis.store, analysis.plan.exclusions
+    runs = [RunSource(run) for run in analysis.source.runs(participant)]
+    events, missed = EventSource.of(analysis.source, participant), None
+    if rules.counts_missed:
+        name = rules.behavior or next(iter(plan.behavior), None)
+        missed = events, plan.columns, fits.files(participant)[name] if fits and name else None
+    screening = store.make(Screening.key("", participant), _screen, rules, runs, missed)
+    runs = [each for each in runs if each.run.number in screening.kept]
+    require_one_grid(runs)
+    if runs and any(glm.smoothing_fwhm for glm in plan.glm.values()):
+        runs[0].geometry.require_smoothable()
+    designs: dict[str, SavedDesign] = {}
+
+    def make(variant: Variant) -> None:
+        inputs = _inputs(plan, variant, runs, events, fits)
+        designs[str(variant)] = store.make(
+            SavedDesign.key(str(variant), participant), _save, inputs
+        )
+
+    if runs:  # the GLMs come first, or their faults would be told again for each swept value
+        for_each(make, (variant for variant in plan.variants if not variant.parameter))
+        for_each(make, (variant for variant in plan.variants if variant.parameter))
+    return ParticipantDesigns(participant=participant, screening=screening, designs=designs)
+
+
+def export(
+    analysis: Analysis[Dataset], participant: str, designs: ParticipantDesigns, fits: Fits | None
+) -> Exported:
+    """Write, for each GLM and run, three-column files, a conditions file and the confounds."""
+    kept = designs.screening.kept
+    runs = [RunSource(run) for run in analysis.source.runs(participant) if run.number in kept]
+    events = EventSource.of(analysis.source, participant)
+    for name in analysis.plan.glm if runs else ():
+        inputs = _inputs(analysis.plan, Variant(name), runs, events, fits)
+        key = Exported.key(name, participant)
+        with blame(f"glm.{name}"):
+            analysis.store.make(key, _export, inputs, designs.designs[name].matrices)
+    return Exported()
+
+
+def _inputs(
+    plan: Plan, variant: Variant, runs: list[RunSource], events: EventSource, fits: Fits | None
+) -> DesignInputs:
+    glm, saved = plan.glm[variant.glm], fits.fits if fits else {}
+    latents = {name: Latents(saved[name].files[events.participant]) for name in glm.behavior}
+    if variant.parameter is not None and variant.value is not None:
+        swept, parameter = glm.swept(variant.parameter)
+        for name in swept:
+            values = {parameter: variant.value}
+            latents[name] = replace(
+                latents[name], swept=(setup_of(plan, name), saved[name].coding, values)
+            )
+    return DesignInputs(
+        variant, glm.part(DesignSpec), runs, events, plan.columns, latents, bool(saved)
+    )
+
+
+def _screen(
+    work: Work,
+    rules: Exclusions,
+    sources: list[RunSource],
+    trials: tuple[EventSource, dict[str, str], Path | None] | None,
+) -> Screening:
+    """`trials` are the events, their derived columns and a fit, if a rule counts missed trials."""
+    runs, missed = [each.run for each in sources], {}
+    if trials:
+        events, fit = trials[0].read(), trials[2]
+        by_column = find_column(events, "missed") and not rules.behavior
+        if not (by_column or fit):
+            raise InputError(
+                "[exclusions] limits missed trials, but nothing tells which they are. Add a fit, "
+                'or a column such as missed = "missing(choice)" under [columns].'
+            )
+        missed = missed_trials(events, Latents(fit).read(events) if fit and not by_column else None)
+    motion = {
+        each.run.number: exclusions.displacement(each.confounds(rules.needs_motion), rules)
+        for each in sources
+    }
+    kept, broken = exclusions.apply_rules(rules, motion, missed)
+    names = {run.number: run.name for run in runs}
+    for run, rule, value, limit in broken:
+        work.note(
+            f"{runs[0].participant if run is None else names[run]} is left out of the imaging "
+            f"analysis by the rule {rule}: {value:.3g} against a limit of {limit:g}.",
+            warn=True,
+        )
+    work.notes(Note(text, warn=True) for each in sources for text in each.warnings)
+    tables = [
+        pd.DataFrame({"run": run, "volume": np.arange(len(fd)) + 1, exclusions.FD: fd})
+        for run, fd in motion.items()
+        if len(fd)
+    ]
+    name = f"{participant_stem(runs, space=False)}_motion.tsv"
+    file = work.table(name, pd.concat(tables)) if tables else None
+    return Screening(kept=kept, broken=broken, motion=file)
+
+
+def _save(work: Work, inputs: DesignInputs) -> SavedDesign:
+    variant, who, runs = inputs.variant, inputs.events.participant, [s.run for s in inputs.runs]
+    with blame(f"{who}, GLM {variant}"):
+        design = inputs.build()
+    for contrast, reason in design.lacking.items():
+        work.note(f"{who} has no map for {variant}.{contrast}: {reason}", warn=True)
+    tables = dict(zip((variant_stem(variant, run) for run in runs), design.matrices, strict=True))
+    if design.is_stacked:
+        tables = {variant_stem(variant, runs, space=False): design.stacked}
+    matrices = Matrices(
+        files=[
+            work.file(f"{name}_design.tsv", matrix_text(table)) for name, table in tables.items()
+        ],
+        task=design.task,
+        runs=list(design.runs),
+        columns=[list(matrix.columns) for matrix in design.matrices],
+    )
+    spreads = {name: design.modulator_sd(name) for name in design.contrasts}
+    saved = SavedDesign(matrices=matrices, contrasts=design.contrasts, modulator_sd=spreads)
+    if variant.parameter:
+        return saved
+    routine = []
+    for note, numbers in design.run_notes.items():
+        if note.warn or len(numbers) < len(runs):
+            about = _run_names([run for run in runs if run.number in numbers])
+            work.note(f"{about} (GLM {variant}): {note.text}", note.warn)
+        else:
+            routine.append(note.text)
+    work.notes(Note(f"{who} (GLM {variant}): {text}") for text in design.notes())
+    checks = {"vifs": design.vifs(), "absences": design.absences(), "routine": routine}
+    return saved.model_copy(update=checks)
+
+
+def _export(work: Work, inputs: DesignInputs, matrices: Matrices) -> Exported:
+    """`matrices` is an input so that the export is removed when they change."""
+    from latentbold.regressors.export import export_run
+
+    design, notes = inputs.build(), list[Note]()
+    for index, each in enumerate(inputs.runs):
+        for ending, content in export_run(design, index, notes):
+            work.file(f"export/{variant_stem(inputs.variant, each.run)}_{ending}", content)
+    work.notes(notes)
+    return Exported()
+
+
+def _run_names(runs: list[Run]) -> str:
+    """Name runs without repeating what they share: `sub-01_task-a_run-1, run-3`."""
+    first, *others = runs
+    ends = (
+        stem(dict(p for p in run.entities.items() if p not in first.entities.items()))
+        for run in others
+    )
+    return listing([first.name, *ends])

@@ -1,0 +1,99 @@
+"""Write the report, the methods text and each participant's quality page."""
+
+from functools import partial
+from typing import Any
+
+from latentbold.core.processes import in_processes
+from latentbold.plan.lock import compare
+from latentbold.stages.analysis import COMPLETE, IMAGING, Analysis, Command
+from latentbold.store import names
+from latentbold.store.folder import Store
+from latentbold.store.pages import QualityPage, Report
+from latentbold.store.records import Record, Work
+
+_GROUP_LEVEL = ("roi", "group", "hypothesis", "conjunction", "model_selection")
+_NOT_RUN = {Command.FIT: ("glm", *_GROUP_LEVEL), Command.INFER: ("behavior", "glm")}
+
+
+def quality(analysis: Analysis[Any]) -> QualityPage:
+    """Bring the participants' pages up to date."""
+    stale = [name for name in analysis.participants if not _page_is_current(analysis, name)]
+    if stale:
+        import latentbold.report.page  # noqa: F401  (once, before the processes fork)
+
+        list(in_processes(partial(_make_page, analysis), stale, analysis.store.threads))
+        analysis.store.changed = True
+    return QualityPage()
+
+
+def report(analysis: Analysis[Any]) -> Report:
+    """Bring the report, its figures and the methods text up to date."""
+    plan, store, participants = analysis.plan, analysis.store, analysis.participants
+
+    def draw(work: Work, *_: object) -> Report:
+        from latentbold.report.page import study_files
+
+        not_run = _NOT_RUN.get(analysis.command, _GROUP_LEVEL if len(participants) == 1 else ())
+        as_run = plan.model_copy(update={key: type(getattr(plan, key))() for key in not_run})
+        records, pages = _records(store, [None, *participants]), _with_pages(analysis)
+        for name, content in study_files(store, plan, as_run, records, pages, work.threads):
+            work.file(name, content)
+        return Report(report=work.root / names.REPORT)
+
+    return store.make(Report.key(), draw, *_report_inputs(analysis))
+
+
+def withdraw_stale(analysis: Analysis[Any]) -> None:
+    """Remove the pages that no longer show what the folder holds."""
+    store = analysis.store
+    for name in _with_pages(analysis):
+        key = QualityPage.key("", name)
+        if store.has(key) and not _page_is_current(analysis, name):
+            store.retire(key)
+    drawn = analysis.command in COMPLETE and store.has(Report.key())
+    if drawn and not store.is_current(Report.key(), *_report_inputs(analysis)):
+        store.retire(Report.key())
+
+
+def _with_pages(analysis: Analysis[Any]) -> list[str]:
+    return analysis.participants if analysis.command in IMAGING else []
+
+
+def _page_inputs(
+    analysis: Analysis[Any], participant: str
+) -> tuple[str, list[Any], dict[str, Any]]:
+    """Pages are drawn from the folder and the plan, so these stand for what a page shows."""
+    settings = analysis.plan.model_dump(exclude=set(_GROUP_LEVEL) | {"studies", "roi_tests"})
+    return participant, _contents(analysis.store, [participant]), settings
+
+
+def _page_is_current(analysis: Analysis[Any], participant: str) -> bool:
+    key = QualityPage.key("", participant)
+    return analysis.store.is_current(key, *_page_inputs(analysis, participant))
+
+
+def _make_page(analysis: Analysis[Any], participant: str) -> None:
+    from latentbold.report.page import page_name, quality_page
+
+    def draw(work: Work, *_: object) -> QualityPage:
+        records = _records(analysis.store, [participant])
+        page = quality_page(analysis.store, analysis.plan, participant, records)
+        work.file(page_name(participant), page)
+        return QualityPage()
+
+    key = QualityPage.key("", participant)
+    analysis.store.make(key, draw, *_page_inputs(analysis, participant))
+
+
+def _report_inputs(analysis: Analysis[Any]) -> tuple[list[Any], object]:
+    """The records include the description's, which has the whole plan."""
+    return _contents(analysis.store, [None, *analysis.participants]), compare(analysis.plan)
+
+
+def _records(store: Store, owners: list[str | None]) -> list[Record]:
+    records = (record for owner in owners for record in store.records(owner))
+    return [record for record in records if record.key not in (Report.KIND, QualityPage.KIND)]
+
+
+def _contents(store: Store, owners: list[str | None]) -> list[Any]:
+    return [(record.outputs, record.notes, record.product) for record in _records(store, owners)]

@@ -1,0 +1,236 @@
+"""The table of steps. The graph, reuse, clean-up and the progress display are read from it."""
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, get_type_hints
+
+from latentbold.stages import (
+    behavior,
+    conjunctions,
+    designs,
+    first_level,
+    fits,
+    group_checks,
+    model_selection,
+    pages,
+    regions,
+    review,
+    sample,
+    settle,
+    voxelwise,
+)
+from latentbold.stages.analysis import COMPLETE, IMAGING, Analysis, Command
+from latentbold.store.designs import DesignReview, ParticipantDesigns
+from latentbold.store.fits import BehaviorTables, Fits
+from latentbold.store.group import Conjunctions, Groundwork, GroupMap, RegionTables, SavedSample
+from latentbold.store.maps import ImageHashes, MapIndex, ParticipantMaps
+from latentbold.store.pages import QualityPage, Settled
+from latentbold.store.products import Product
+
+FIT, CHECK, EXPORT, PARTICIPANT, GROUP, INFER = Command
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """A function `(analysis, [item], **needs) -> Product`, and when it runs.
+
+    Attributes
+    ----------
+    title
+        What the progress display and the graph call it.
+    needs
+        By parameter, the product of an earlier step: None if no step makes it, and a list if one
+        makes it for each of several items, unless this step is for one of those items too.
+    after
+        Other products to wait for.
+    when, each
+        Whether an analysis has anything for it to do, and the items for each of which it runs.
+    files
+        The product's attributes that the workflow's `outputnode` offers.
+    memory_gb
+        Its peak memory for an item and a number of threads.
+    quick
+        It takes one thread, and logs one line for all its items.
+    on_request
+        Its products outlive a command that does not run it, and do not make OUT unfinished.
+    essential
+        If it fails for a participant, no result of the study as a whole holds any longer.
+    """
+
+    title: str
+    function: Callable[..., Product]
+    commands: Collection[Command]
+    needs: Mapping[str, type[Product]] = field(default_factory=dict)
+    after: Sequence[type[Product]] = ()
+    when: Callable[[Analysis[Any]], object] = lambda _: True
+    each: Callable[[Analysis[Any]], Sequence[Any]] | None = None
+    files: Sequence[str] = ()
+    memory_gb: Callable[[Analysis[Any], Any, int], float] = lambda *_: 0.3
+    quick: bool = False
+    on_request: bool = False
+    essential: bool = False
+
+    @cached_property
+    def makes(self) -> type[Product]:
+        """The product that the function returns."""
+        return get_type_hints(self.function)["return"]
+
+
+def participants(analysis: Analysis[Any]) -> list[str]:
+    """The items of a step that runs for each participant."""
+    return analysis.participants
+
+
+def clean_up(analysis: Analysis[Any]) -> Settled:
+    """Wait for every step above this one, and remove the products that none of them visited."""
+    return settle.after_success(analysis, [step.makes for step in STEPS if step.on_request])
+
+
+_GROUP: dict[str, type[Product]] = {"sample": SavedSample, "groundwork": Groundwork}
+STEPS = [
+    Step("Behaviour", fits.fit, {FIT, *IMAGING}, when=lambda a: a.plan.behavior),
+    Step("Designs", designs.build, IMAGING, {"fits": Fits}, each=participants, quick=True),
+    Step(
+        "Hashes",
+        first_level.hash_images,
+        {PARTICIPANT, GROUP},
+        when=lambda a: len(a.participants) < a.nprocs,
+        each=participants,
+        quick=True,
+    ),
+    Step(
+        "Export",
+        designs.export,
+        {EXPORT},
+        {"designs": ParticipantDesigns, "fits": Fits},
+        each=participants,
+        quick=True,
+        on_request=True,
+    ),
+    Step(
+        "Behavioural tables",
+        behavior.summarize,
+        {FIT, CHECK, GROUP},
+        {"fits": Fits},
+        after=[ParticipantDesigns],
+        when=lambda a: a.plan.behavior or a.plan.summary or a.plan.behavior_checks.study_tests,
+        files=["parameters", "latents"],
+    ),
+    Step(
+        "Design checks", review.verify, {PARTICIPANT}, {"designs": ParticipantDesigns}, quick=True
+    ),
+    Step(
+        "Design checks",
+        review.review,
+        {CHECK, GROUP},
+        {"designs": ParticipantDesigns},
+        after=[BehaviorTables],
+        files=["vifs"],
+        quick=True,
+    ),
+    Step(
+        "Group checks",
+        group_checks.check_planned,
+        {CHECK, GROUP},
+        {"review": DesignReview, "behavior": BehaviorTables},
+        when=lambda a: a.is_group,
+        quick=True,
+    ),
+    Step("Group checks", group_checks.check_given, {INFER}, quick=True),
+    Step(
+        "First level",
+        first_level.fit,
+        {PARTICIPANT, GROUP},
+        {"designs": ParticipantDesigns},
+        after=[DesignReview, Groundwork, ImageHashes],
+        each=participants,
+        memory_gb=first_level.memory_gb,
+        essential=True,
+    ),
+    Step(
+        "Index of maps",
+        first_level.collect,
+        {GROUP},
+        {"designs": ParticipantDesigns, "maps": ParticipantMaps},
+        files=["contrast_maps", "variance_maps", "maps_table"],
+    ),
+    Step(
+        "Sample",
+        sample.save_fitted,
+        {GROUP},
+        {"index": MapIndex, "review": DesignReview, "behavior": BehaviorTables},
+        when=lambda a: a.is_group,
+    ),
+    Step("Sample", sample.save_given, {INFER}, after=[Groundwork]),
+    Step(
+        "Group tests",
+        voxelwise.run,
+        {GROUP, INFER},
+        _GROUP,
+        when=lambda a: a.is_group,
+        each=voxelwise.independent_tests,
+        memory_gb=lambda *_: 0.8,
+    ),
+    Step(
+        "Conjunctions",
+        conjunctions.run,
+        {GROUP, INFER},
+        {"sample": SavedSample, "tests": GroupMap},
+        when=lambda a: a.is_group and a.plan.conjunction,
+    ),
+    Step(
+        "Index of tests",
+        voxelwise.finish,
+        {GROUP, INFER},
+        {**_GROUP, "tests": GroupMap, "conjunctions": Conjunctions},
+        when=lambda a: a.is_group,
+        files=["group_maps", "group_tests"],
+    ),
+    Step(
+        "Model selection",
+        model_selection.run,
+        {GROUP},
+        {"maps": ParticipantMaps, "groundwork": Groundwork},
+        when=lambda a: a.is_group and a.plan.model_selection,
+    ),
+    Step(
+        "Regions",
+        regions.run,
+        {GROUP, INFER},
+        _GROUP,
+        when=lambda a: a.is_group and a.plan.roi,
+        files=["roi_values", "roi_tests"],
+    ),
+    Step(
+        "Hypotheses",
+        regions.judge,
+        {GROUP, INFER},
+        {**_GROUP, "regions": RegionTables},
+        when=lambda a: a.is_group and a.plan.hypothesis,
+        files=["hypotheses"],
+    ),
+    Step("Clean-up", clean_up, set(Command), files=["description"]),
+    Step(
+        "Quality pages",
+        pages.quality,
+        {PARTICIPANT, GROUP},
+        after=[Settled],
+        when=lambda a: a.report,
+        on_request=True,
+    ),
+    Step(
+        "Report",
+        pages.report,
+        COMPLETE,
+        after=[Settled, QualityPage],
+        when=lambda a: a.report,
+        files=["report"],
+        on_request=True,
+    ),
+]
+
+
+def steps_of(analysis: Analysis[Any]) -> list[Step]:
+    """List the steps that an analysis runs, in the table's order."""
+    return [step for step in STEPS if analysis.command in step.commands and step.when(analysis)]

@@ -1,0 +1,1 @@
+"""The output folder: products, their records, and the names of their files."""

@@ -1,0 +1,67 @@
+"""`dataset_description.json`: what an output folder holds, and whether it is finished."""
+
+import json
+import platform
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from pydantic import ConfigDict, Field
+from pydantic.alias_generators import to_pascal
+
+from latentbold.core.errors import InputError
+from latentbold.core.files import read_json
+from latentbold.core.version import __version__
+from latentbold.plan import Plan, make_plan
+from latentbold.store.products import Product
+from latentbold.store.records import Work
+
+DESCRIPTION = "dataset_description.json"
+FORMAT = 1
+LIBRARIES = ("nibabel", "nilearn", "nipype", "numba", "numpy", "pandas", "scipy")
+
+
+class Description(Product):
+    """The file's content. `input` says what was analysed, and `plan` has every key."""
+
+    model_config = ConfigDict(alias_generator=to_pascal, populate_by_name=True)
+    KIND = DESCRIPTION
+
+    name: str = "latentbold results"
+    bids_version: str = Field("1.10.0", alias="BIDSVersion")
+    dataset_type: str = "derivative"
+    generated_by: list[dict[str, str]] = [{"Name": "latentbold", "Version": __version__}]
+    format_version: int = FORMAT
+    finished: bool
+    input: str
+    versions: dict[str, str]
+    plan: dict[str, Any]
+
+    @classmethod
+    def of(cls, plan: Plan, out: Path, subject: str, finished: bool) -> "Description":
+        """Describe an analysis that this software runs."""
+        versions = {"python": platform.python_version()} | {n: version(n) for n in LIBRARIES}
+        return cls(finished=finished, input=subject, versions=versions, plan=plan.resolved(out))
+
+    @classmethod
+    def read(cls, out: Path) -> "Description":
+        """Read a folder's description, refusing another program's and a later format."""
+        content = read_json(out / DESCRIPTION)
+        if not {"FormatVersion", "Plan", "Input"} <= set(content):
+            raise InputError(
+                f"{out / DESCRIPTION} was not written by latentbold, so {out} is another dataset. "
+                "Results need a folder of their own."
+            )
+        if content["FormatVersion"] != FORMAT:
+            raise InputError(f"{out} was written by a later latentbold. Upgrade to open it.")
+        return cls.model_validate(content)
+
+    def as_plan(self, out: Path) -> Plan:
+        """Return the plan of the analysis in this folder."""
+        return make_plan(self.plan, out.absolute(), str(out / DESCRIPTION))
+
+
+def write_description(work: Work, description: Description) -> Description:
+    """Write the file."""
+    work.file(DESCRIPTION, json.dumps(description.model_dump(by_alias=True), indent=2) + "\n")
+    return description

@@ -1,0 +1,91 @@
+import hashlib
+import os
+
+import pytest
+
+from latentbold.core.errors import InputError
+from latentbold.store.folder import Store
+from latentbold.store.products import Tables
+
+
+def write(root, files, key="step", store=None, **inputs):
+    """Make a product as a new process would, and say whether there was work to do."""
+
+    def compute(work, **_):
+        return Tables(files={name: work.file(name, content) for name, content in files.items()})
+
+    store = store or Store(root)
+    store.make(Tables.key(key), compute, **inputs)
+    return store.changed
+
+
+def test_reuse_goes_by_content_and_never_by_time(tmp_path):
+    source, out = tmp_path / "image", tmp_path / "out"
+    source.write_bytes(bytes(2**20))
+    assert write(out, {"a": "1"}, source=source)
+    os.utime(source, (1, 1))
+    assert not write(out, {"a": "1"}, source=source)
+    source.write_bytes(bytes(2**20 - 1) + b"x")
+    os.utime(source, (1, 1))
+    assert write(out, {"a": "2"}, source=source)
+    assert not write(out, {"a": "2"}, source=source.rename(tmp_path / "moved"))
+
+
+def test_a_large_input_is_not_read_again(tmp_path, monkeypatch):
+    source = tmp_path / "image"
+    source.write_bytes(bytes(2**20))
+    write(tmp_path / "out", {}, source=source)
+    monkeypatch.delattr(hashlib, "file_digest")
+    assert not write(tmp_path / "out", {}, source=source)
+
+
+def test_a_failed_step_leaves_the_old_outputs(tmp_path):
+    write(tmp_path, {"a": "old"}, value=1)
+
+    def fail(work, value):
+        work.file("a", "new")
+        raise KeyError
+
+    with pytest.raises(KeyError):
+        Store(tmp_path).make(Tables.key("step"), fail, value=2)
+    assert (tmp_path / "a").read_text() == "old" and not write(tmp_path, {}, value=1)
+
+
+def test_outputs_are_restored_and_users_work_is_kept(tmp_path):
+    write(tmp_path, {"a": "ours", "b": "ours", "c": "ours"})
+    (tmp_path / "a").write_text("my edits")
+    (tmp_path / "b").unlink()
+    assert write(tmp_path, {"a": "ours", "b": "ours"})
+    assert [path.read_text() for path in sorted(tmp_path.glob("[abc]*"))] == [
+        "ours",
+        "my edits",
+        "ours",
+    ]
+    (tmp_path / "mine").write_text("mine")
+    with pytest.raises(InputError, match="not written by latentbold"):
+        write(tmp_path, {"mine": "ours"}, key="other")
+    assert (tmp_path / "mine").read_text() == "mine"
+
+
+def test_a_renamed_step_takes_over_its_files(tmp_path):
+    write(tmp_path, {"a": "1", "b": "1"}, key="old name")
+    write(tmp_path, {"a": "2"}, key="new name")
+    assert [path.read_text() for path in tmp_path.glob("[ab]*")] == ["2"]
+
+
+def test_results_fall_with_their_sources(tmp_path):
+    (tmp_path / "e").write_text("unchanged")
+    write(tmp_path, {"a": "1"}, key="a", value=1)
+    write(tmp_path, {"b": "1"}, key="b", source=tmp_path / "a")
+    write(tmp_path, {"c": "1"}, key="c", source=tmp_path / "b")
+    write(tmp_path, {"d": "1"}, key="d", source=tmp_path / "e")
+    store = Store(tmp_path)
+    write(tmp_path, {"a": "2"}, key="a", store=store, value=2)
+    store.retire_stale([])
+    assert sorted(path.name for path in tmp_path.glob("[abcd]")) == ["a", "d"]
+
+
+@pytest.mark.parametrize("name", ["../x", "/x", "a/../../x"])
+def test_nothing_is_written_outside(tmp_path, name):
+    with pytest.raises(ValueError, match="inside the output folder"):
+        write(tmp_path / "out", {name: "x"})
