@@ -38,13 +38,13 @@ class Template:
         """The task simulator, with `simulate`, `screens`, `TR`, `VOLUMES` and `RUNS`."""
         return importlib.import_module(f"{__package__}.{self.name}.task")
 
+    def signatures(self) -> ModuleType:
+        """Import the study's own behavioural `signature` and `tests`."""
+        self.require_signatures()
+        return importlib.import_module(f"{__package__}.{self.name}.signatures")
+
     def require_signatures(self) -> None:
         """Refuse a template that has no behavioural tests of its own."""
         names = sorted(path.parent.name for path in FOLDER.glob("*/signatures.py"))
         if self.name not in names:
             raise unknown("template with behavioural tests named", self.name, names)
-
-    @property
-    def signatures(self) -> ModuleType:
-        """The study's own behavioural `signature` and `tests`."""
-        return importlib.import_module(f"{__package__}.{self.name}.signatures")

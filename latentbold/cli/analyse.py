@@ -7,6 +7,7 @@ import click
 
 from latentbold.cli import options
 from latentbold.core.errors import InputError
+from latentbold.core.files import participant_id
 from latentbold.core.version import __version__
 
 if TYPE_CHECKING:
@@ -51,9 +52,9 @@ def check(**given: Any) -> None:
     results = api.check(
         **settings.dataset_arguments(given), **settings.resources(given["out"], given)
     )
-    click.echo(
-        f"Checked {len(given['labels'] or results.participants)} participant(s): ready to run."
-    )
+    asked = set(map(participant_id, given["labels"]))
+    checked = [name for name in results.participants if name in asked or not asked]
+    click.echo(f"Checked {len(checked)} participant(s): ready to run.")
     click.echo(f"Designs and vif.tsv: {results.root}")
 
 

@@ -7,7 +7,8 @@ import sys
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from typing import Any, TypeVar
 
 from latentbold.core.limits import THREAD_VARIABLES
@@ -32,17 +33,19 @@ def follow_parent() -> None:
     threading.Thread(target=wait, daemon=True).start()
 
 
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
+def one_blas_thread() -> AbstractContextManager[Any]:
     """Keep the numerical libraries to one thread, so that results do not depend on the machine."""
     if all(os.environ.get(name) == "1" for name in THREAD_VARIABLES):  # as the command line sets
-        yield
-        return
-    import scipy.linalg  # noqa: F401  (a library that is loaded later would escape the limit)
-    from threadpoolctl import threadpool_limits
+        return nullcontext()
+    return _thread_pools().limit(limits=1)
 
-    with threadpool_limits(1):
-        yield
+
+@cache
+def _thread_pools() -> Any:
+    import scipy.linalg  # noqa: F401  (a library that is loaded later would escape the limit)
+    from threadpoolctl import ThreadpoolController
+
+    return ThreadpoolController()
 
 
 def in_processes(

@@ -17,6 +17,7 @@ from latentbold.group.distributions import Distribution
 from latentbold.group.inference import GroupResult, infer
 from latentbold.group.maps import Maps, load_files, load_maps
 from latentbold.group.search import Settings
+from latentbold.group.settings import Conjunction
 from latentbold.group.smoothness import standardize
 from latentbold.group.study import MapFiles
 from latentbold.group.terms import Pair, TMap
@@ -58,7 +59,26 @@ def conjunction(
     return GroupResult(mask, t_maps.geometry, values, table, peaks, {"n_searched": len(labels)})
 
 
-def load_terms(sources: Sequence[TMap | MapFiles], threads: int) -> tuple[Maps, list[float]]:
+def conjoin(
+    sources: Sequence[TMap | MapFiles], spec: Conjunction, threads: int
+) -> tuple[GroupResult, GroupResult | None, list[float]]:
+    """Run one of a plan's conjunctions. Also give the degrees of freedom of its maps.
+
+    Under the global null, the second result is that of the conjunction null, and each cluster
+    counts its voxels that pass that too.
+    """
+    maps, dofs = _load_terms(sources, threads)
+    result = conjunction(maps, dofs, spec.null, spec.p, spec.min_voxels, spec.tail)
+    if spec.null == "conjunction":
+        return result, None, dofs
+    strict = conjunction(maps, dofs, "conjunction", spec.p, spec.min_voxels, spec.tail)
+    both = result.values["clusters"][strict.values["clusters"] > 0]
+    counts = np.bincount(both, minlength=len(result.clusters) + 1)[1:]
+    result.clusters["n_voxels_conjunction_null"] = counts
+    return result, strict, dofs
+
+
+def _load_terms(sources: Sequence[TMap | MapFiles], threads: int) -> tuple[Maps, list[float]]:
     """Read finished t maps, and make those of plain means. Also give their degrees of freedom."""
     found: list[tuple[ImageLike, Path | None, float]] = []
     for source in sources:

@@ -3,6 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from latentbold.core.errors import InputError
+from latentbold.regressors.settings import Exclusions
 from latentbold.tables.columns import MISSED_KEY, TRIAL_KEY, column, find_column, numbers
 
 RESPONSES = ("choice", "response_time")
@@ -27,10 +29,20 @@ def missed_rows(events: pd.DataFrame, chosen: np.ndarray) -> np.ndarray:
     return missed
 
 
-def missed_trials(events: pd.DataFrame, latents: pd.DataFrame | None) -> dict[int, np.ndarray]:
-    """Tell, run by run, whether each trial was missed: by a fit's latents, or else by a column."""
-    if latents is None:
+def missed_trials(
+    events: pd.DataFrame, latents: pd.DataFrame | None, rules: Exclusions
+) -> dict[int, np.ndarray]:
+    """Tell, run by run, whether each trial was missed.
+
+    A `missed` column decides, unless the rules name a fit. Otherwise a fit's `latents` do.
+    """
+    if find_column(events, "missed") and not rules.behavior:
         flags = numbers(events, "missed")
+    elif latents is None:
+        raise InputError(
+            "[exclusions] limits missed trials, but nothing tells which they are. Add a fit, "
+            'or a column such as missed = "missing(choice)" under [columns].'
+        )
     else:
         flags = latents["missed"].to_numpy(float)
         modelled = latents.drop(columns="missed").notna().any(axis=1).to_numpy() | (flags > 0)

@@ -119,7 +119,7 @@ def _study_tests(
     work: Work, template: str, events: list[EventSource], derived: dict[str, str], seed: int
 ) -> Tables:
     trials = {source.participant: TrialRows(source.read()).table() for source in events}
-    return work.tables({"study_tests.tsv": Template(template).signatures.tests(trials, seed)})
+    return work.tables({"study_tests.tsv": Template(template).signatures().tests(trials, seed)})
 
 
 def _cross_validation(work: Work, fitted: Fitted) -> Tables:
@@ -143,7 +143,7 @@ def _confusion(work: Work, fitted: Fitted, studies: int) -> Tables:
 
 
 def _predictive(work: Work, fitted: Fitted, template: str | None, simulations: int) -> Tables:
-    signature = Template(template).signatures.signature if template else behavior.choice_signature
+    signature = Template(template).signatures().signature if template else behavior.choice_signature
     fits = _restored(work, fitted, "predictive")
     found = {fit.name: behavior.predictive_check(fit, signature, simulations) for fit in fits}
     return work.tables({"predictive.tsv": _stacked(found)})

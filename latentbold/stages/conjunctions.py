@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 
-import numpy as np
 import pandas as pd
 
 from latentbold.core.errors import InputError, blame, listing
@@ -77,15 +76,12 @@ def _write(
     pairs: list[Pair],
     space: str | None,
 ) -> ConjunctionMap:
-    from latentbold.group.conjunctions import conjunction, load_terms, overlap, require_independent
+    from latentbold.group.conjunctions import conjoin, overlap, require_independent
 
     for pair in pairs:
         work.notes(require_independent(pair, work.threads))
-    start, (maps, dofs) = (
-        names.group_stem(space, conjunction=name),
-        load_terms(sources, work.threads),
-    )
-    result = conjunction(maps, dofs, spec.null, spec.p, spec.min_voxels, spec.tail)
+    start = names.group_stem(space, conjunction=name)
+    result, strict, dofs = conjoin(sources, spec, work.threads)
     surviving = result.values["clusters"] > 0
     row = {
         "conjunction": name,
@@ -98,14 +94,11 @@ def _write(
         "space": space,
         "n_voxels": int(surviving.sum()),
     }
-    if spec.null == "global":
-        strict = conjunction(maps, dofs, "conjunction", spec.p, spec.min_voxels, spec.tail)
-        both = result.values["clusters"][strict.values["clusters"] > 0]
-        counts = np.bincount(both, minlength=len(result.clusters) + 1)[1:]
-        result.clusters["n_voxels_conjunction_null"] = counts
+    if strict:
         file = f"{start}_desc-allpresent_dseg.nii.gz"
         work.image(file, strict.image("clusters"))
-        row |= {"n_voxels_conjunction_null": len(both), "conjunction_null_map": file}
+        row["n_voxels_conjunction_null"] = int((strict.values["clusters"] > 0).sum())
+        row["conjunction_null_map"] = file
     overlaps = []
     for title, image in spec.overlap.items():
         theirs = values_at(image, result.geometry.coordinates(result.mask)) > 0

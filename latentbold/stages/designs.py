@@ -157,13 +157,7 @@ def _screen(
     runs, missed = [each.run for each in sources], {}
     if trials:
         events, fit = trials[0].read(), trials[2]
-        by_column = find_column(events, "missed") and not rules.behavior
-        if not (by_column or fit):
-            raise InputError(
-                "[exclusions] limits missed trials, but nothing tells which they are. Add a fit, "
-                'or a column such as missed = "missing(choice)" under [columns].'
-            )
-        missed = missed_trials(events, Latents(fit).read(events) if fit and not by_column else None)
+        missed = missed_trials(events, Latents(fit).read(events) if fit else None, rules)
     motion = {
         each.run.number: exclusions.displacement(each.confounds(rules.needs_motion), rules)
         for each in sources

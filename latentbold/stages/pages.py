@@ -7,6 +7,7 @@ from latentbold.core.processes import in_processes
 from latentbold.plan.lock import compare
 from latentbold.stages.analysis import COMPLETE, IMAGING, Analysis, Command
 from latentbold.store import names
+from latentbold.store.designs import Exported
 from latentbold.store.folder import Store
 from latentbold.store.pages import QualityPage, Report
 from latentbold.store.records import Record, Work
@@ -91,8 +92,9 @@ def _report_inputs(analysis: Analysis[Any]) -> tuple[list[Any], object]:
 
 
 def _records(store: Store, owners: list[str | None]) -> list[Record]:
+    unshown = Report.KIND, QualityPage.KIND, Exported.KIND
     records = (record for owner in owners for record in store.records(owner))
-    return [record for record in records if record.key not in (Report.KIND, QualityPage.KIND)]
+    return [record for record in records if record.key.split()[0] not in unshown]
 
 
 def _contents(store: Store, owners: list[str | None]) -> list[Any]:

@@ -9,7 +9,7 @@ from latentbold.dataset.names import space_in
 from latentbold.geometry.base import Geometry
 from latentbold.geometry.images import open_image
 from latentbold.geometry.maps import read_geometry, read_mask
-from latentbold.geometry.spaces import is_mni
+from latentbold.geometry.spaces import is_mni, other_template
 from latentbold.group.circularity import circular_mean
 from latentbold.group.model import sweeps_of
 from latentbold.group.study import THIS, MapFiles, Study, Sweep
@@ -48,17 +48,9 @@ def draw_region(analysis: Imaging, name: str, geometry: Geometry) -> RegionMask:
 
 
 def require_in_space(image: Path, space: str | None) -> str | None:
-    """Refuse an image in another space. Return its kind of MNI space, if that is not the data's."""
+    """Open an image's header, and check the space in its name as `other_template` does."""
     open_image(image)
-    own = space_in(image)
-    if own in (None, space):
-        return None
-    if is_mni(own) and is_mni(space):
-        return None if {own, space} & {None, "MNI"} else own
-    raise InputError(
-        f"{image} is in the space '{own}', but the data are in '{space or 'MNI'}'. "
-        "Give an image in the data's space."
-    )
+    return other_template(image, space_in(image), space)
 
 
 def run(analysis: Imaging, sample: SavedSample, groundwork: Groundwork) -> RegionTables:

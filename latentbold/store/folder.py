@@ -4,13 +4,14 @@ import fcntl
 import os
 import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import pandas as pd
 import xxhash
+from pydantic import ValidationError
 
 from latentbold.core.files import label
 from latentbold.store.description import DESCRIPTION
@@ -117,11 +118,12 @@ class Store:
         return self._path(key).exists()
 
     def load(self, key: Key[Made]) -> Made | None:
-        """Return a finished product, if the folder has its record."""
+        """Return a finished product, if the folder has its record in this release's form."""
         record = Record.read(self._path(key))
-        if record is None or not record.inputs or record.product is None:
-            return None
-        return key.kind.load(record.product, self.root)
+        if record and record.inputs and record.product is not None:
+            with suppress(ValidationError):
+                return key.kind.load(record.product, self.root)
+        return None
 
     def table(self, name: str, text: Sequence[str] = ()) -> pd.DataFrame | None:
         """Read one of our tables, if it exists. Columns in `text` stay text."""

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 from latentbold.core.errors import InputError
+from latentbold.core.validation import validate
 from latentbold.dataset.maps import read_maps, single_space
 from latentbold.group.circularity import Selection
 from latentbold.group.study import People, Study
@@ -42,8 +43,9 @@ class SavedStudy(Study):
     @cached_property
     def tests(self) -> list[GroupMap]:
         """The finished voxel-wise tests."""
-        rows = read_result(self.file(names.TESTS)).iterrows()
-        return [GroupMap.load(row.dropna().to_dict(), self.root) for _, row in rows]
+        path = self.file(names.TESTS)
+        rows = (row.dropna().to_dict() for _, row in read_result(path).iterrows())
+        return [validate(GroupMap, row, str(path), self.root) for row in rows]
 
     def file(self, name: str) -> Path:
         """Return one of the folder's tables, which must be there."""

@@ -10,7 +10,7 @@ from nipype import IdentityInterface, Node, Workflow
 from pydantic import PositiveInt
 
 from latentbold.authoring.plans import PlanLike, dataset_plan
-from latentbold.core.errors import combined
+from latentbold.core.errors import InputError, combined
 from latentbold.core.files import label
 from latentbold.core.settings import Several, TextOrInteger
 from latentbold.core.validation import checked
@@ -56,6 +56,8 @@ def init_latentbold_wf(
     bids, derivatives = Path(bids).absolute(), Path(derivatives).absolute() if derivatives else None
     dataset = Dataset(bids, dataset_plan(bids, plan, derivatives), derivatives)
     analysis, damaged = on_dataset(Command(level), dataset, Path(out), participants, report)
+    if not analysis.participants:
+        raise InputError("The plan excludes all of these participants, so there is nothing to do.")
     if damaged:
         raise combined(damaged.values())
     return build_workflow(replace(analysis, nprocs=nprocs), math.inf, name)
