@@ -39,8 +39,8 @@ def selection(model: Node, participants: list[str]) -> dict[str, Any]:
         values = given if isinstance(given, list) else [given]
         if key == "subject":
             wanted = {participant_id(str(value)) for value in values}
-            for name in sorted(wanted - set(participants)):
-                raise InputError(f"Input.subject names {name}, who is not in the dataset.")
+            if absent := wanted - set(participants):
+                raise InputError(f"Input.subject names {min(absent)}, who is not in the dataset.")
             data["exclude"] = [name for name in participants if name not in wanted]
         elif key in ("task", "space"):
             if len(values) != 1:
@@ -133,8 +133,8 @@ class _State:
             variables.apply({"Name": "Convolve", "Input": hrf["Variables"], **options})
         options = {k: v for k, v in model.get("Options", {}).items() if k != "Description"}
         cutoff = options.pop("HighPassFilterCutoffHz", 0)
-        for name in [*options, *(["Formula"] if "Formula" in model else [])]:
-            raise unsupported(f"'{name}' at the Run level")
+        if options or "Formula" in model:
+            raise unsupported(f"'{next(iter(options), 'Formula')}' at the Run level")
         confounds = []
         for name in variables.expand(model["X"]):
             variable = variables[name]

@@ -35,8 +35,8 @@ class TrialsTable:
                     "Spell each participant one way."
                 )
         excluded = {participant_id(name).casefold() for name in plan.data.exclude}
-        for name in excluded - set(spellings):
-            raise unknown("participant", name, self._rows, "data.exclude")
+        if strangers := excluded - set(spellings):
+            raise unknown("participant", min(strangers), self._rows, "data.exclude")
         self.participants = sorted(
             (name for key, name in spellings.items() if key not in excluded), key=natural
         )

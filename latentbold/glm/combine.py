@@ -111,7 +111,8 @@ class Pool:
         found: dict[str, tuple[np.ndarray, np.ndarray]] = {}
         start = 0
         for name, contrast in self.pooling.contrasts.items():
-            own = slice(start, start := start + len(contrast))
+            own = slice(start, start + len(contrast))
+            start = own.stop
             covariance = np.einsum("ij,vjk->vik", rows[own], spread[:, :, own])
             if len(contrast) == 1:
                 found[name] = effects[:, own].copy(), covariance[:, 0, 0] * factor

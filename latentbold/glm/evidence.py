@@ -204,7 +204,8 @@ class Comparison:
     def _some(self, data: Floats, start: int) -> Floats:
         found, first = [], 0
         for names in self.columns.values():
-            own = slice(first, first := first + len(names))
+            own = slice(first, first + len(names))
+            first = own.stop
             products = np.empty((*data.shape[:2], len(names) + 1, len(names) + 1))
             for matrices, fold in zip(products, self.folds, strict=True):
                 matrices[:, :-1, :-1] = fold.designs[:, own, own][

@@ -49,7 +49,8 @@ class _Regression:
             self.low_passed.append(run)
         for pool in self.pools:
             if fit and (share := pool.pooling.shares.get(run)):
-                pool.add(run, fit, slice(start, start := start + len(share.of)), mapper)
+                pool.add(run, fit, slice(start, start + len(share.of)), mapper)
+                start += len(share.of)
 
     def estimates(self, mask: Flags, mapper: Mapper) -> dict[str, Estimate]:
         f_tests = [name for name, rows in self.settings.contrasts.items() if len(rows) > 1]

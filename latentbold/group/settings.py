@@ -131,8 +131,8 @@ class GroupTest(Thresholding, GroupEffect):
             if clash:
                 raise ValueError(message)
         for key in ("uncentered", "categorical"):
-            for name in set(getattr(self, key)) - set(self.covariates):
-                raise unknown("covariate", name, self.covariates, key)
+            if strays := set(getattr(self, key)) - set(self.covariates):
+                raise unknown("covariate", min(strays), self.covariates, key)
         effects = ["intercept", *self.covariates, *(["study"] if self.studies else [])]
         if not self.design and self.effect not in effects:
             raise unknown("effect", self.effect, effects, "effect (list it in `covariates` too)")

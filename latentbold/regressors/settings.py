@@ -197,8 +197,8 @@ class DesignSpec(DesignOptions):
         names = self.regressors()
         if repeated := [name for name in set(names) if names.count(name) > 1 or name == "constant"]:
             raise ValueError(f"two regressors would be named '{min(repeated)}'. Rename one")
-        for name in set(self.optional_contrasts) - set(self.contrasts):
-            raise unknown("contrast", name, self.contrasts, "optional_contrasts")
+        if strays := set(self.optional_contrasts) - set(self.contrasts):
+            raise unknown("contrast", min(strays), self.contrasts, "optional_contrasts")
         self.contrast_weights(["constant", *self._possible_confounds()])
         return self
 

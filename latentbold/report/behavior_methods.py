@@ -52,9 +52,8 @@ def _about(name: str, fit: FitSection, model: Model) -> str:
     reading = fit.model_dump(
         include={"where", "columns", "missing", "recode"}, exclude_defaults=True
     )
-    text += f" It reads the trials with {'; '.join(starmap(pair, reading.items()))}." * bool(
-        reading
-    )
+    if reading:
+        text += f" It reads the trials with {'; '.join(starmap(pair, reading.items()))}."
     text += "".join(f" {key} is held at {value:g}." for key, value in fit.set.items())
     if model.state:
         reset = None if fit.reset == "none" else fit.reset or model.reset
@@ -63,7 +62,7 @@ def _about(name: str, fit: FitSection, model: Model) -> str:
             if reset
             else " Learning carries across runs."
         )
-    if fit.method == "hierarchical" and fit.prior_by not in (None, "none"):
+    if fit.groups_column:
         text += f" Each level of {fit.prior_by} has its own prior."
     return text
 
@@ -85,19 +84,17 @@ def describe(plan: Plan) -> Methods:
         opening = "One model is" if count == 1 else f"{count} models are"
         each = [_about(n, fit, models[n]) for n, fit in fits.items() if fit.method == method]
         closing = "Missed and forced trials add nothing to the likelihood."
-        if count > 1:
-            closing += (
-                f" The models are compared by {'integrated ' * (method == 'hierarchical')}BIC"
-            )
-            closing += (
-                "."
-                if method == "pooled"
-                else ", and by protected exceedance probabilities (Rigoux et al., 2014)."
-            )
-            text.references += [_RIGOUX] * (method != "pooled")
+        if count > 1 and method == "pooled":
+            closing += " The models are compared by BIC."
+        elif count > 1:
+            criterion = "integrated BIC" if method == "hierarchical" else "BIC"
+            closing += f" The models are compared by {criterion}, and by protected exceedance "
+            closing += "probabilities (Rigoux et al., 2014)."
+            text.references.append(_RIGOUX)
         text.paragraphs.append(" ".join([f"{opening} {_METHODS[method]}.", *each, closing]))
     text.references += [model.reference for model in models.values() if model.reference]
-    text.references += [_HUYS] * ("hierarchical" in counts)
+    if "hierarchical" in counts:
+        text.references.append(_HUYS)
     sentences = [
         sentence.format(fits=listing(names), studies=checks.studies, simulations=checks.simulations)
         for check, sentence in _CHECKS.items()
@@ -105,10 +102,11 @@ def describe(plan: Plan) -> Methods:
     ]
     for name, summary in plan.summary.items():
         kind = "a difference between two means" if summary.minus is not None else "the mean"
-        cells = f" for each {' and '.join(summary.by)}, with a repeated-measures ANOVA" * bool(
-            summary.by
+        cells = f" for each {' and '.join(summary.by)}, with a repeated-measures ANOVA"
+        sentences.append(
+            f"The summary {name} is {kind} of {summary.value}{cells if summary.by else ''}."
         )
-        sentences.append(f"The summary {name} is {kind} of {summary.value}{cells}.")
-    text.paragraphs += [" ".join(sentences)] * bool(sentences)
+    if sentences:
+        text.paragraphs.append(" ".join(sentences))
     text.references = list(dict.fromkeys(text.references))
     return text

@@ -55,7 +55,8 @@ def _event(name: str, event: EventSection) -> str:
         details += [
             pair("where", where) for where in wheres if where not in ({}, {"trial_type": name})
         ]
-        details += [f"at {onset}"] * (onset != "onset")
+        if onset != "onset":
+            details.append(f"at {onset}")
     if event.amplitude:
         details.append(f"of height {event.amplitude}")
     if modulators := event.modulator_names():

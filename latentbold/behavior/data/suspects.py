@@ -92,7 +92,9 @@ def check_levels(trials: Sequence[Trials], role: str, levels: Sequence[str]) -> 
             elif users[level] == 1 and len(trials) >= 5 and len(levels) <= 10:
                 reason = f"appears for one participant alone, beside {listing(others, 6)}"
         if reason:
-            real = " If it is a real option, list them all in `options`." * (role == "choice")
+            real = (
+                " If it is a real option, list them all in `options`." if role == "choice" else ""
+            )
             remedy = (
                 f"Correct it, map it with `recode`, or add it to missing = {{ {role} = [...] }}."
             )
