@@ -36,30 +36,35 @@ def fit_case(folder, name, **options):
     return fit_glms(images, spm["mask"], {name: model}).contrasts[name], spm
 
 
-def test_least_squares_equals_spms(shared):
-    found, spm = fit_case(shared / "reference/first_level", "one_run_ols", noise_model="ols")
+def test_least_squares_equals_spms(reference):
+    found, spm = fit_case(reference / "first_level", "one_run_ols", noise_model="ols")
     for name in ("pe", "cue_minus_outcome"):
-        np.testing.assert_allclose(found[name].maps["t"], spm[f"T_{name}"], atol=1e-4)
-        np.testing.assert_allclose(found[name].maps["effect"], spm[f"effect_{name}"], atol=1e-3)
+        np.testing.assert_allclose(found[name].maps["t"], spm[f"T_{name}"], atol=1e-5)
+        np.testing.assert_allclose(found[name].maps["effect"], spm[f"effect_{name}"], atol=1e-5)
     np.testing.assert_allclose(
-        found["modulators"].maps["F"] ** 0.5, spm["F_modulators"] ** 0.5, atol=1e-4
+        found["modulators"].maps["F"] ** 0.5, spm["F_modulators"] ** 0.5, atol=1e-5
     )
 
 
 @pytest.mark.parametrize(
     ("name", "dof"), [("one_run_ar1", 141), ("three_runs_ar1", 374), ("concatenated_ar1", 382)]
 )
-def test_the_default_noise_model_is_close_to_spms(shared, name, dof):
-    found, spm = fit_case(shared / "reference/first_level", name, combine="equal")
-    for contrast, stat, key in [
-        ("pe", "t", "T"),
-        ("cue_minus_outcome", "t", "T"),
-        ("modulators", "F", "F"),
-    ]:
-        ours, theirs = found[contrast].maps[stat], spm[f"{key}_{contrast}"]
-        assert np.corrcoef(ours, theirs)[0, 1] > 0.998
-        assert ours @ theirs / (theirs @ theirs) == pytest.approx(1, abs=0.06)
-        assert found[contrast].dof == dof
+@pytest.mark.parametrize(
+    ("combine", "limits"),
+    [
+        ("equal", {"t": (0.999, 0.0035), "F": (0.998, 0.007)}),
+        ("precision", {"t": (0.99, 0.01), "F": (0.997, 0.02)}),
+    ],
+)
+def test_the_default_noise_model_is_close_to_spms(reference, name, dof, combine, limits):
+    """The limits are the manual's: the least correlation, and the slope's distance from 1."""
+    found, spm = fit_case(reference / "first_level", name, combine=combine)
+    for contrast, stat in [("pe", "t"), ("cue_minus_outcome", "t"), ("modulators", "F")]:
+        ours, theirs = found[contrast].maps[stat], spm[f"{stat.upper()}_{contrast}"]
+        assert np.corrcoef(ours, theirs)[0, 1] > limits[stat][0]
+        assert ours @ theirs / (theirs @ theirs) == pytest.approx(1, abs=limits[stat][1])
+        if combine == "equal":  # as in SPM
+            assert found[contrast].dof == dof
 
 
 def evidence(folds):
@@ -78,8 +83,8 @@ def filtered(values):
 
 
 @pytest.mark.parametrize("model", ["none", "value", "pe", "both"])
-def test_evidence_over_runs_equals_macs(shared, model):
-    macs = np.load(shared / "reference/bms/cvlme_multi.npz")
+def test_evidence_over_runs_equals_macs(reference, model):
+    macs = np.load(reference / "bms/cvlme_multi.npz")
     edges = np.cumsum(macs["n_scans"].astype(int))[:-1]
     runs = zip(np.split(macs["Y"], edges), np.split(macs[f"{model}_X"], edges), strict=True)
     folds = [
@@ -94,8 +99,8 @@ def test_evidence_over_runs_equals_macs(shared, model):
 
 
 @pytest.mark.parametrize("model", ["none", "both"])
-def test_evidence_over_halves_equals_macs(shared, model):
-    macs = np.load(shared / "reference/bms/cvlme_single.npz")
+def test_evidence_over_halves_equals_macs(reference, model):
+    macs = np.load(reference / "bms/cvlme_single.npz")
     y, x = filtered(macs["Y"].astype(float)), filtered(macs[f"{model}_X"])
     precision = np.linalg.inv(toeplitz(macs[f"{model}_V_row_run1"]))
     folds = [(y[rows], x[rows], precision[rows, rows]) for rows in fold_rows(len(y), 1)]

@@ -8,8 +8,8 @@ from latentbold.core.errors import InputError
 from latentbold.stats.model_selection import exceedance_probability, random_effects
 
 
-def test_matches_spm_and_macs(shared):
-    for case in json.loads((shared / "reference/bms/rfx_bms.json").read_text()).values():
+def test_matches_spm_and_macs(reference):
+    for case in json.loads((reference / "bms/rfx_bms.json").read_text()).values():
         result, spm = random_effects(case["lme"], prior=case["alpha0"][0]), case["spm"]
         assert result.alpha == pytest.approx(spm["alpha"], abs=1e-8)
         assert result.expected == pytest.approx(spm["expected"], abs=1e-8)

@@ -37,24 +37,24 @@ def threshold(random_field, level):
     return optimize.brentq(lambda u: random_field.peak_p(u) - level, *heights[last : last + 2])
 
 
-def test_euler_densities(shared):
-    for row in rows(shared / "reference/rft/ec_densities.tsv"):
+def test_euler_densities(reference):
+    for row in rows(reference / "rft/ec_densities.tsv"):
         found = random_fields.euler_densities(distribution(row), row.u)
         assert found == pytest.approx([row.rho0, row.rho1, row.rho2, row.rho3], abs=1e-8)
 
 
-def test_peak_and_cluster_p_values(shared):
-    for row in rows(shared / "reference/rft/peak_p.tsv"):
+def test_peak_and_cluster_p_values(reference):
+    for row in rows(reference / "rft/peak_p.tsv"):
         assert field(row).expected_clusters(row.u) == pytest.approx(row.expected_ec, rel=1e-8)
         assert field(row).peak_p(row.u) == pytest.approx(row.p_fwe, abs=1e-8)
-    for row in rows(shared / "reference/rft/cluster_p.tsv"):
+    for row in rows(reference / "rft/cluster_p.tsv"):
         assert field(row).cluster_p(row.u, row.k_resels) == pytest.approx(row.p_fwe, abs=1e-8)
-    for row in rows(shared / "reference/rft/peak_thresholds.tsv"):
+    for row in rows(reference / "rft/peak_thresholds.tsv"):
         assert threshold(field(row), row.alpha) == pytest.approx(row.u_fwe, abs=1e-5)
 
 
-def test_conjunction_thresholds(shared):
-    for row in rows(shared / "reference/rft/conjunction.tsv"):
+def test_conjunction_thresholds(reference):
+    for row in rows(reference / "rft/conjunction.tsv"):
         heights = np.tile([3, row.threshold], (row.n_maps, 1))
         maps = group.Maps(heights, np.ones((2, 1, 1), bool), np.eye(4))
         null = row.hypothesis.removesuffix("_null")
@@ -65,28 +65,28 @@ def test_conjunction_thresholds(shared):
         assert threshold(joint, 0.05) == pytest.approx(row.u_fwe05, abs=1e-5)
 
 
-def test_resel_counts(shared):
-    masks = np.load(shared / "reference/rft/masks.npz")
-    for row in rows(shared / "reference/rft/resels_masks.tsv"):
+def test_resel_counts(reference):
+    masks = np.load(reference / "rft/masks.npz")
+    for row in rows(reference / "rft/resels_masks.tsv"):
         found = random_fields.resel_counts(
             masks[row.mask] > 0, [row.fwhm_x, row.fwhm_y, row.fwhm_z]
         )
         assert found == pytest.approx([row.R0, row.R1, row.R2, row.R3], abs=1e-8)
-    for row in rows(shared / "reference/rft/resels_spheres.tsv"):
+    for row in rows(reference / "rft/resels_spheres.tsv"):
         fwhm = [row.fwhm_x_mm, row.fwhm_y_mm, row.fwhm_z_mm]
         found = random_fields.sphere_resels(row.radius_mm, fwhm)
         assert found == pytest.approx([row.R0, row.R1, row.R2, row.R3], abs=1e-8)
 
 
-def test_false_discovery_rate(shared):
-    table = pd.read_csv(shared / "reference/rft/fdr_values.tsv", sep="\t")
+def test_false_discovery_rate(reference):
+    table = pd.read_csv(reference / "rft/fdr_values.tsv", sep="\t")
     found = false_discovery_rate(Distribution(29).tail(table["t"]))
     assert found == pytest.approx(table["q"].to_numpy(), abs=1e-8)
 
 
 @pytest.fixture
-def second_level(shared):
-    folder = shared / "reference/rft/second_level"
+def second_level(reference):
+    folder = reference / "rft/second_level"
     maps = group.load_maps(nib.four_to_three(nib.load(folder / "contrasts.nii.gz")))
     table = pd.read_csv(folder / "participants.tsv", sep="\t", dtype={"group": str})
     designs = {
@@ -176,8 +176,8 @@ def test_conjunction_tables(second_level, null):
 
 
 @pytest.mark.parametrize("case", ["iso6", "iso9", "aniso", "mixture"])
-def test_smoothness(shared, case):
-    folder = shared / "reference/smoothness"
+def test_smoothness(reference, case):
+    folder = reference / "smoothness"
     mask = nib.load(folder / "mask.nii.gz").get_fdata() > 0
     residuals = nib.load(folder / f"residuals_{case}.nii.gz").get_fdata()[mask].T
     centred = linear_model.fit(residuals, group.one_sample(len(residuals))).residuals
@@ -201,8 +201,8 @@ def test_smoothness(shared, case):
         ("acf", smoothness.MixedAcf(0.55, 5.6, 5.5), 0.001, "1sided"),
     ],
 )
-def test_simulated_cluster_sizes(shared, name, noise, p, sidedness):
-    folder = shared / "reference/smoothness"
+def test_simulated_cluster_sizes(reference, name, noise, p, sidedness):
+    folder = reference / "smoothness"
     mask = nib.load(folder / "mask.nii.gz").get_fdata() > 0
     largest = simulation.largest_clusters(mask, VOXEL, noise, p, sidedness == "bisided")
     sizes = np.arange(largest.max(), 3, -1)

@@ -57,21 +57,28 @@ def both(folder, name, rounded=True):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_columns_equal_spms(shared, name):
-    ours, spm = both(shared / "reference/design", name)
-    assert (np.abs(ours - spm).max(axis=0) < 0.003 * np.abs(spm).max(axis=0)).all()
+def test_columns_equal_spms(reference, name):
+    ours, spm = both(reference / "design", name)
+    assert (np.abs(ours - spm).max(axis=0) < 0.0012 * np.abs(spm).max(axis=0)).all()
 
 
-@pytest.mark.parametrize("name", ["stick", "stick_tr0p8", "pmod_orth_on", "runs_separate"])
-def test_default_timing_is_close_to_spms(shared, name):
+@pytest.mark.parametrize(
+    ("name", "r"),
+    [
+        *dict.fromkeys(["stick", "pmod_orth_on", "runs_separate"], 0.996).items(),
+        ("stick_tr0p8", 0.9994),
+        ("stick_time_disp", 0.993),
+    ],
+)
+def test_default_timing_is_close_to_spms(reference, name, r):
     """SPM samples a sixteenth of a TR before the middle of the volume, and we at the middle."""
-    ours, spm = both(shared / "reference/design", name, rounded=False)
-    assert np.diag(np.corrcoef(ours.T, spm.T), ours.shape[1]).min() > 0.996
-    np.testing.assert_allclose(ours.std(axis=0), spm.std(axis=0), rtol=0.02)
+    ours, spm = both(reference / "design", name, rounded=False)
+    assert np.diag(np.corrcoef(ours.T, spm.T), ours.shape[1]).min() > r
+    np.testing.assert_allclose(ours.std(axis=0), spm.std(axis=0), rtol=0.007)
 
 
-def test_cosines_equal_spms(shared):
-    bases = np.load(shared / "reference/design/dct.npz")
+def test_cosines_equal_spms(reference):
+    bases = np.load(reference / "design/dct.npz")
     keys = [key for key in bases if key.startswith("n")]
     assert keys
     for key in keys:
