@@ -1,6 +1,6 @@
 """Reading trials: both shapes of events, and tables that cannot be what was meant."""
 
-import contextlib
+from collections import Counter
 
 import numpy as np
 import pandas as pd
@@ -158,15 +158,33 @@ def test_bad_settings(trials, keys, message):
         fit(trials, "rescorla_wagner", **keys)
 
 
-@pytest.mark.parametrize("seed", range(40))
-def test_any_damage_gives_a_finite_fit_or_our_error(seed):
+def damaged(seed):
+    """Overwrite some cells of a table. Also return options, and the columns that were hit."""
     rng = np.random.default_rng(seed)
-    table = bandits.study(2, trials=20).assign(offered="left|right", block=1).astype(object)
+    table = bandits.study(2, trials=20).assign(offered="left|right", block=1, remark="fine")
+    clean, table = table, table.astype(object)
     junk = [np.nan, "x", 0, -1, 1e6, "left", "a|b", 2.5]
     for _ in range(rng.integers(1, 4)):
         rows = rng.random(len(table)) < rng.choice([0.03, 0.5, 1])
         table.loc[rows, rng.choice(table.columns)] = junk[rng.integers(len(junk))]
+    hit = {name for name in table if not table[name].equals(clean[name].astype(object))}
     keys = [{}, {"reset": "block"}, {"split": {"alpha": "block"}}][seed % 3]
-    with contextlib.suppress(InputError):
-        found = fit(table.infer_objects(), "rescorla_wagner", "individual", **keys)
-        assert np.isfinite(found.scores["nll"]).all()
+    return clean, table.infer_objects(), keys, hit
+
+
+def test_damage_gives_a_finite_fit_or_our_error_and_matters_only_where_it_is_read():
+    ends = Counter()
+    for seed in range(60):
+        clean, table, keys, hit = damaged(seed)
+        harmless = hit <= ({"remark"} if keys else {"remark", "block"})
+        try:
+            nll = fit(table, "rescorla_wagner", "individual", **keys).scores["nll"]
+        except InputError:
+            assert not harmless, seed
+            ends["refused"] += 1
+            continue
+        assert np.isfinite(nll).all(), seed
+        if harmless:
+            assert nll.equals(fit(clean, "rescorla_wagner", "individual", **keys).scores["nll"])
+        ends["harmless" if harmless else "fitted"] += 1
+    assert min(ends[end] for end in ("refused", "harmless", "fitted")) >= 5, ends

@@ -239,3 +239,26 @@ def test_events_files_agree_with_pybids(shared, name):
         theirs = layout.get(subject=who[4:], suffix="events", extension=".tsv")
         assert [path.name for path in ours.event_files(who)] == [file.filename for file in theirs]
         assert len(ours.events(who)) == sum(len(file.get_df()) for file in theirs)
+
+
+@pytest.mark.parametrize("name", ["ds001", "ds005"])
+def test_images_are_paired_with_their_files_as_pybids_pairs_them(shared, tmp_path, name):
+    from bids import BIDSLayout
+
+    real, root, space = shared / "data/bids_layouts" / name, tmp_path, "MNI152NLin2009cAsym"
+    for path in (path for path in real.rglob("*") if path.is_file()):  # many of them are empty
+        put(root, path.relative_to(real), path.read_text() or "{}")
+    ours = dataset(root, space=space)
+    raw = BIDSLayout(root, validate=False)
+    derived = BIDSLayout(ours.preprocessed, validate=False, is_derivative=True)
+    images = derived.get(space=space, desc="preproc", suffix="bold", extension=".nii.gz")
+    assert len(images) == 6
+    for image in images:
+        keys = {key: image.entities[key] for key in ("subject", "task", "run")}
+        (run,) = [r for r in ours.runs(f"sub-{keys['subject']}") if r.bold.name == image.filename]
+        (mask,) = derived.get(**keys, space=space, suffix="mask", extension=".nii.gz")
+        (confounds,) = derived.get(**keys, desc="confounds", extension=".tsv")
+        (events,) = raw.get(**keys, suffix="events", extension=".tsv")
+        found = [path.name for path in (run.mask, run.confounds, run.events)]
+        assert found == [file.filename for file in (mask, confounds, events)]
+        assert run.number == keys["run"]

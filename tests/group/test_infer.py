@@ -3,6 +3,7 @@
 import shutil
 from typing import get_args
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
@@ -21,7 +22,7 @@ from group.maps_study import (
     write_table,
 )
 from running import latentbold, read_tsv
-from scipy import stats
+from scipy import ndimage, stats
 
 from latentbold.core.errors import InputError
 from latentbold.group.settings import Correction
@@ -322,7 +323,7 @@ def test_bad_input_is_named(tmp_path, table, change, plan, message):
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_any_small_input_gives_a_report_or_our_own_error(tmp_path, seed):
+def test_any_small_input_gives_a_report_unless_its_correction_cannot_be_made(tmp_path, seed):
     random = np.random.default_rng(seed)
     shape, count = random.choice([1, 2, 5, 8], 3), random.choice([3, 4, 9])
     name = random.choice(["<b>$x$", "../up", "=1+1", "2", "a.b"]).item()
@@ -336,10 +337,15 @@ def test_any_small_input_gives_a_report_or_our_own_error(tmp_path, seed):
     correction = get_args(Correction)[seed % len(get_args(Correction))]
     plan = f'[group.t]\ncorrection = "{correction}"\n{QUICK}'
     plan += '[roi]\n"1" = { image = "0.nii", threshold = 2 }\n' + hypothesis(name, "1")
-    try:
-        out = infer(tmp_path, plan)
-    except InputError:
+    smooth = correction in ("cluster_rft", "peak_rft", "cluster_simulation")
+    values = np.stack([nib.load(tmp_path / path).get_fdata() for _, _, path in rows])
+    has_cube = ndimage.binary_erosion(values.all(axis=0), np.ones((2, 2, 2))).any()
+    thin = sum(shape > 1) > 1 and not has_cube  # a single row is a list of regions
+    if (correction.endswith("_rft") and count < 5) or (smooth and thin):
+        with pytest.raises(InputError, match="needs 4 degrees of freedom|too thin"):
+            infer(tmp_path, plan)
         return
+    out = infer(tmp_path, plan)
     p = image(out, "stat-p")
     assert ((p >= 0) & (p <= 1)).all()
     for section in (hypotheses, maps, regions):
