@@ -6,6 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from running import ONE_PROCESSOR
+
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -29,7 +31,11 @@ def follow(page, folder):
     said = ""
     for command in commands + [[sys.executable, "-c", program]] * bool(program):
         done = subprocess.run(
-            command, cwd=folder, env=os.environ | {"PATH": path}, capture_output=True, text=True
+            command,
+            cwd=folder,
+            env=os.environ | {"PATH": path} | ONE_PROCESSOR,
+            capture_output=True,
+            text=True,
         )
         assert done.returncode == 0, f"{command[-1]}\n{done.stderr[-3000:]}"
         said += done.stdout + done.stderr

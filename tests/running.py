@@ -1,15 +1,19 @@
 """Run the real command line from tests."""
 
+import os
 import subprocess
 import sys
 
 import pandas as pd
 
 COMMAND = [sys.executable, "-m", "latentbold"]
+# Tests run side by side, so a command takes one processor unless it is given --nprocs.
+ONE_PROCESSOR = {"SLURM_CPUS_PER_TASK": "1"}
 
 
 def latentbold(*arguments, status=0, **options):
     """Run a command, require its exit status, and return the finished process."""
+    options.setdefault("env", os.environ | ONE_PROCESSOR)
     done = subprocess.run(
         [*COMMAND, *map(str, arguments)], capture_output=True, text=True, timeout=600, **options
     )

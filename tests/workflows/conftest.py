@@ -9,7 +9,7 @@ def study(tmp_path_factory):
     """A small simulated study in `bids`, and in `out` the results of one undisturbed run."""
     folder = tmp_path_factory.mktemp("study")
     latentbold("simulate", "bandit", folder / "bids", "--participants", 6, "--runs", 1)
-    latentbold(folder / "bids", folder / "out", "group", "--no-report")
+    latentbold(folder / "bids", folder / "out", "group", "--no-report", "--nprocs", 2)
     return folder
 
 

@@ -44,7 +44,7 @@ def test_a_rerun_equals_a_fresh_run(bids, out, study, tmp_path, change):
     else:
         edit(bids / PLAN, 'cue = "cue"', 'onset = "cue"')
         edit(bids / PLAN, "[data]", '[data]\nexclude = ["sub-02"]')
-    latentbold(bids, out, "group", "--no-report")
+    latentbold(bids, out, "group", "--no-report", "--nprocs", 2)
     latentbold(bids, tmp_path / "fresh", "group", "--no-report", "--nprocs", 1)
     assert not differing(out, tmp_path / "fresh")
     assert "hypotheses.tsv" in differing(out, study / "out")
