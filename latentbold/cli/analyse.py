@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from latentbold.report.results import Results
 
 
-@click.command("run", cls=options.Command)
+@click.command("run", cls=options.LabelsCommand)
 @options.dataset
 @click.argument("level", type=click.Choice(list(options.LEVELS)), metavar="participant|group")
 @options.labels
@@ -39,7 +39,7 @@ def run(**given: Any) -> None:
         click.echo(f"Results: {results.root}")
 
 
-@click.command(cls=options.Command)
+@click.command(cls=options.LabelsCommand)
 @options.dataset
 @options.labels
 @options.resources
@@ -58,7 +58,7 @@ def check(**given: Any) -> None:
     click.echo(f"Designs and vif.tsv: {results.root}")
 
 
-@click.command(cls=options.Command)
+@click.command(cls=options.LabelsCommand)
 @options.dataset
 @options.labels
 @options.resources

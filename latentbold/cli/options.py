@@ -33,7 +33,7 @@ def together(*decorators: Decorator) -> Decorator:
     return apply
 
 
-class Command(click.Command):
+class LabelsCommand(click.Command):
     """A command whose `--participant-label` takes any number of labels, as in other BIDS Apps."""
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:

@@ -132,7 +132,7 @@ def replicate(out: Path, folder: Path) -> None:
     click.echo(f"Plan: {folder / 'latentbold.toml'}")
 
 
-@click.command(cls=options.Command)
+@click.command(cls=options.LabelsCommand)
 @options.dataset
 @click.argument(
     "level", type=click.Choice(["group"]), required=False, expose_value=False, metavar=""

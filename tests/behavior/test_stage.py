@@ -186,3 +186,22 @@ def test_the_command_reports_every_check_and_keeps_labels_as_text(trials, tmp_pa
         "latents": "participant_id fit run trial",
     }.items():
         assert list(read_tsv(out / f"{name}.tsv"))[:4] == start.split()
+
+
+def test_a_summary_tells_a_latent_from_a_column_as_a_glm_does(trials, tmp_path):
+    table = bandits.save(trials.assign(rpe=7.0), tmp_path / "trials.tsv")
+    fit, out = {"model": "rescorla_wagner"}, tmp_path / "out"
+    with pytest.raises(InputError, match="'rpe' could mean rl.rpe, events.rpe"):
+        run(table, out, fit, summary={"s": {"value": "abs(rpe)"}})
+    run(table, out, fit, summary={"s": {"value": "events.rpe"}})
+    assert set(read_tsv(out / "summaries.tsv")["value"]) == {7}
+
+
+def test_a_fit_follows_a_derived_column_however_its_name_is_spelt(trials, tmp_path):
+    table = bandits.save(trials, tmp_path / "trials.tsv")
+    fit = {"model": "rescorla_wagner", "columns": {"outcome": "net gain"}}
+    errors = []
+    for expression in ("outcome", "10 * outcome"):
+        run(table, tmp_path / "out", fit, columns={"net_gain": expression})
+        errors.append(read_tsv(tmp_path / "out/latents.tsv")["rpe"].abs().max())
+    assert errors[1] == pytest.approx(10 * errors[0], rel=0.01)

@@ -42,6 +42,7 @@ contrast = "plain.cue"
 roi = "drawn"
 sign = "negative"
 """
+THROUGH = "[group.g]\ncovariates = 's'\neffect = 's'"
 C, E = "confirmatory", "exploratory"
 
 
@@ -155,3 +156,31 @@ def test_the_command_prints_the_digest_and_never_replaces_a_lock(path):
     path.write_text(PLAN.replace("radius = 5", "radius = 6"))
     assert "already locks another version" in latentbold("lock", path, status=2).stderr
     assert compare(load_plan(path)).digest == digest
+
+
+@pytest.mark.parametrize(
+    ("added", "old", "new", "statuses"),
+    [
+        ("[summary.s]\nvalue = 'rl.rpe'\n" + THROUGH, 'wagner"', 'wagner"\nreset = "run"', [E, E]),
+        ("[summary.s]\nvalue = 'reward'\n" + THROUGH, 'wagner"', 'wagner"\nreset = "run"', [E, C]),
+        ("[summary.s]\nvalue = 'outcome'\n" + THROUGH, "/ 100", "/ 10", [E, E]),
+        ("[summary.s]\nvalue = 'x'\n[summary.e]\nvalue = 'y'\n" + THROUGH, "'y'", "'z'", [C, C]),
+        ("[exclusions]\nrun.missed = 0.2\nbehavior = 'rl'", "/ 100", "/ 10", [E, E]),
+        ("", "[columns]", "[columns]\ncenter = 'onset'", [C, C]),
+    ],
+    ids=[
+        "a summary's fit",
+        "another fit",
+        "its column",
+        "another summary",
+        "a rule",
+        "a key's name",
+    ],
+)
+def test_the_lock_follows_references_and_not_words(path, added, old, new, statuses):
+    text = PLAN + ("group = 'g'\n" if THROUGH in added else "") + added
+    path = path.with_name("other.toml")
+    path.write_text(text)
+    lock(load_plan(path), path)
+    path.write_text(text.replace(old, new))
+    assert compare(load_plan(path)).statuses == statuses

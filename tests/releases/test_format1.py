@@ -11,6 +11,8 @@ import pytest
 from releases.freeze import write_dataset
 from running import latentbold, read_tsv, visible
 
+from latentbold import open_results
+
 ARCHIVE = Path(__file__).with_name("format1.tar.xz")
 
 
@@ -59,3 +61,19 @@ def test_its_locked_replication_runs_on_a_second_study(frozen):
     assert set(verdicts["status"]) == {"confirmatory"}
     assert list(verdicts.query("contrast == 'main.rpe'")["verdict"]) == ["supported"] * 2
     assert read_tsv(out / "conjunctions.tsv")["n_voxels"][0] >= 20
+
+
+@pytest.mark.parametrize("dot_folders", [True, False])
+def test_its_results_open_in_python(frozen, dot_folders):
+    for folder in [] if dot_folders else (frozen / "out").glob(".*"):
+        shutil.rmtree(folder)
+    results = open_results(frozen / "out")
+    assert results.finished and results.plan.glm["joined"].runs == "concatenate"
+    assert all(list(results.table(name).columns) for name in results.tables)
+    assert list(results.table("hypotheses")["verdict"]) == ["supported", "not supported"]
+    t = results.map("main.rpe").get_fdata()
+    assert t.max() == pytest.approx(results.clusters("main.rpe")["peak_t"][0])
+    assert results.map("main.rpe", "effect", participant="sub-01").shape == t.shape
+    assert results.design("main", "sub-01", run=1)["feedback_x_rpe"].size == 60
+    assert {"hypotheses", "design main", "vif main", "parameters rl"} <= set(results.figures)
+    assert all(results.plot(name).axes for name in results.figures)

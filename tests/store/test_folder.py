@@ -1,9 +1,13 @@
 import hashlib
 import os
+from dataclasses import dataclass, field
 
 import pytest
 
 from latentbold.core.errors import InputError
+from latentbold.glm.settings import Estimation
+from latentbold.regressors.exclusions import BrokenRule
+from latentbold.store.designs import Screening
 from latentbold.store.folder import Store
 from latentbold.store.products import Tables
 
@@ -89,3 +93,26 @@ def test_results_fall_with_their_sources(tmp_path):
 def test_nothing_is_written_outside(tmp_path, name):
     with pytest.raises(ValueError, match="inside the output folder"):
         write(tmp_path / "out", {name: "x"})
+
+
+def test_every_field_of_an_input_counts_unless_it_is_marked(tmp_path):
+    @dataclass
+    class Inputs:
+        settings: Estimation
+        reader: object = field(compare=False)
+
+    assert write(tmp_path, {}, inputs=Inputs(Estimation(), print))
+    assert not write(tmp_path, {}, inputs=Inputs(Estimation(), repr))
+    assert write(tmp_path, {}, inputs=Inputs(Estimation(combine="equal"), repr))
+
+
+def test_a_product_comes_back_typed_from_a_folder_that_has_moved(tmp_path):
+    def compute(work):
+        broken = [BrokenRule(None, "max_fd", float("inf"), 3.0)]
+        return Screening(kept=[], broken=broken, motion=work.file("sub-01/motion.tsv", "x"))
+
+    made = Store(tmp_path / "first").make(Screening.key("", "sub-01"), compute)
+    moved = Store((tmp_path / "first").rename(tmp_path / "second"))
+    found = moved.make(Screening.key("", "sub-01"), compute)
+    assert not moved.changed and found.broken[0].value == made.broken[0].value
+    assert found.motion == tmp_path / "second/sub-01/motion.tsv"
