@@ -63,7 +63,6 @@ def read_result(path: Path, rows: int | None = None) -> pd.DataFrame:
         keep_default_na=False,
         dtype=dict.fromkeys(NAME_COLUMNS, str),
         nrows=rows,
-        float_precision="round_trip",
     ).rename(columns=unguard)
     for name in table.select_dtypes(exclude=["number", "bool"]):
         table[name] = table[name].map(lambda cell: unguard(cell) if isinstance(cell, str) else cell)
