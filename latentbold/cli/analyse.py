@@ -7,7 +7,6 @@ import click
 
 from latentbold.cli import options
 from latentbold.core.errors import InputError
-from latentbold.core.files import participant_id
 from latentbold.core.version import __version__
 
 if TYPE_CHECKING:
@@ -48,6 +47,7 @@ def check(**given: Any) -> None:
     """Write designs and VIFs and list all input problems, without reading a voxel."""
     from latentbold import api
     from latentbold.cli import settings
+    from latentbold.core.files import participant_id
 
     results = api.check(
         **settings.dataset_arguments(given), **settings.resources(given["out"], given)
