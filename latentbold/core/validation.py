@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Annotated, Any, Literal, ParamSpec, TypeVar, get_args, get_origin, get_type_hints
@@ -115,20 +115,22 @@ def _dotted(path: tuple[str | int, ...]) -> str:
 
 
 def _allowed(section: type[BaseModel], path: tuple[str | int, ...]) -> list[str]:
-    """List the keys that the schema allows in the table at this path."""
-    schema = section.model_json_schema()
-
-    def tables(node: Any) -> Iterator[dict[str, Any]]:
-        if not isinstance(node, dict):
-            return
-        if "$ref" in node:
-            node = schema["$defs"][node["$ref"].rpartition("/")[2]]
-        yield node
-        for inner in [*node.get("anyOf", []), node.get("items")]:
-            yield from tables(inner)
-
-    nodes = [schema]
+    """List the keys that are allowed in the table at this path."""
+    hints: list[Any] = [section]
     for step in (step for step in path if isinstance(step, str)):
-        inner = (n.get("properties", {}).get(step, n.get("additionalProperties")) for n in nodes)
-        nodes = [table for node in inner for table in tables(node)]
-    return list(dict.fromkeys(key for node in nodes for key in node.get("properties", {})))
+        tables, hints = _tables(hints), []
+        for table in tables:
+            if get_origin(table) is dict:
+                hints.append(get_args(table)[1])
+            elif step in table.model_fields:
+                hints.append(table.model_fields[step].annotation)
+    return [key for table in _tables(hints) for key in getattr(table, "model_fields", ())]
+
+
+def _tables(hints: Iterable[Any]) -> list[Any]:
+    """Find the sections and dictionaries among types, within any unions and lists."""
+    found = []
+    for hint in hints:
+        is_table = get_origin(hint) is dict or isinstance(hint, type(BaseModel))
+        found += [hint] if is_table else _tables(get_args(hint))
+    return found

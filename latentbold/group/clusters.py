@@ -6,7 +6,7 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from latentbold.geometry.base import Geometry
-from latentbold.group import kernels
+from latentbold.group.kernels import enhance, largest_cluster
 
 _SEPARATION_MM = 8
 _PEAKS = 3
@@ -67,9 +67,7 @@ class Neighbourhood:
     ) -> np.ndarray:
         """The largest extent, or mass above `threshold`, in each row of float32 `maps`."""
         largest, waiting = np.empty(len(maps)), np.zeros(maps.shape[1] + 1, np.float32)
-        kernels.largest_cluster(
-            maps, threshold, two_tailed, by_mass, self._neighbours, waiting, largest
-        )
+        largest_cluster(maps, threshold, two_tailed, by_mass, self._neighbours, waiting, largest)
         return largest
 
     def enhance(self, heights: np.ndarray, two_tailed: bool) -> np.ndarray:
@@ -80,7 +78,7 @@ class Neighbourhood:
             voxels = _highest_first(tail)
             beside = self._neighbours.take(voxels, axis=0)  # so the loop reads its rows in order
             labels = np.zeros(len(heights) + 1, np.int32)
-            scores[voxels] = kernels.enhance(tail.take(voxels), voxels, beside, labels)
+            scores[voxels] = enhance(tail.take(voxels), voxels, beside, labels)
         return scores
 
 

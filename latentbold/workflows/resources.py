@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
 from pydantic import PositiveFloat, PositiveInt
 
 from latentbold.core.validation import checked
@@ -56,6 +55,8 @@ def allotted_processors() -> int:
 
 def allotted_memory_gb() -> float:
     """Return the smallest of the machine's, Slurm's and the cgroup's memory."""
+    import psutil
+
     sizes = [0.9 * psutil.virtual_memory().total]
     sizes += [mb * 2**20 for mb in _from_slurm("SLURM_MEM_PER_NODE")]
     sizes += [mb * 2**20 * allotted_processors() for mb in _from_slurm("SLURM_MEM_PER_CPU")]
