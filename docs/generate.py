@@ -1,9 +1,11 @@
-"""Write the plan's reference page and JSON Schema from the code."""
+"""Write the plan's reference page, its JSON Schema and the graph of steps from the code."""
 
 import json
+import re
 from pathlib import Path
 
 from latentbold.plan import reference
+from latentbold.workflows.drawing import mermaid
 
 OPENING = """# The plan
 
@@ -20,3 +22,7 @@ if __name__ == "__main__":
     docs = Path(__file__).parent
     (docs / "plan.md").write_text(OPENING + reference.markdown())
     (docs / "plan.schema.json").write_text(json.dumps(reference.json_schema(), indent=2) + "\n")
+    page = docs / "python-api.md"
+    page.write_text(
+        re.sub("(?s)```mermaid\n.*?```", f"```mermaid\n{mermaid()}```", page.read_text())
+    )

@@ -10,6 +10,7 @@ from documents import PAGES, ROOT, blocks, follow
 from running import read_tsv
 
 from latentbold.plan import reference
+from latentbold.workflows.drawing import mermaid
 
 RUN_BELOW = {"README.md", "tutorial-charpentier2020.md", "tutorial-dunne2016.md"}
 
@@ -41,7 +42,8 @@ def test_a_page_can_be_followed(page, tmp_path):
     assert follow(page, tmp_path).strip()
 
 
-def test_the_plan_reference_and_schema_are_current():
+def test_the_plan_reference_the_schema_and_the_graph_are_current():
+    assert mermaid() in (ROOT / "docs/python-api.md").read_text()
     assert reference.markdown() in (ROOT / "docs/plan.md").read_text()
     saved = json.loads((ROOT / "docs/plan.schema.json").read_text())
     for name, table in reference.json_schema()["$defs"].items():
