@@ -110,8 +110,10 @@ class Store:
     def is_current(self, key: Key[Any], *args: object) -> bool:
         """Tell whether `make` would have nothing to do with these arguments."""
         old = Record.read(self._path(key))
-        same = old is not None and old.inputs == self._describe(key, (args, {})).inputs
-        return old is not None and same and self._intact(old.outputs)
+        if old is None or old.inputs != self._describe(key, (args, {})).inputs:
+            return False
+        self.visited.add(self._path(key))
+        return self._intact(old.outputs)
 
     def has(self, key: Key[Any]) -> bool:
         """Tell whether the folder has a record of a product."""

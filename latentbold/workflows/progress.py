@@ -8,7 +8,7 @@ from typing import Self
 import rich.progress
 from rich.console import Console
 
-from latentbold.workflows.tasks import Outcome, Task
+from latentbold.workflows.tasks import RECORDS, Outcome, Task
 
 log = logging.getLogger("latentbold")
 
@@ -56,7 +56,8 @@ class Progress:
         told = done if step.quick and not outcome.problem else [outcome]
         if len(done) < total and told is done:
             return
-        state = "done" if any(each.changed for each in told) else "up to date"
+        reused = all(each.outputs[RECORDS] and not each.changed for each in told)
+        state = "up to date" if reused else "done"
         log.log(
             logging.DEBUG if self._terminal else logging.INFO,
             "[%d/%d] %s: %s in %.1f s",

@@ -60,17 +60,16 @@ def tasks_of(analysis: Analysis[Any]) -> dict[Task, dict[str, Task | list[Task]]
     makers: dict[type[Product], dict[Any, Task]] = {}
     for step in steps_of(analysis):
         waits = {**step.needs, **{f"after_{to_snake(kind.__name__)}": kind for kind in step.after}}
-        own = {
-            item: Task(STEPS.index(step), item)
-            for item in (step.each(analysis) if step.each else [None])
-        }
-        for item, task in own.items():
-            made = {name: makers[kind] for name, kind in waits.items() if makers.get(kind)}
-            inputs = {
-                n: by.get(item) or by.get(None) or list(by.values()) for n, by in made.items()
-            }
-            tasks[task] = {RECORDS: list(tasks)} if step.function is clean_up else inputs
-        makers[step.makes] = own
+        row, items = STEPS.index(step), step.each(analysis) if step.each else [None]
+        for item in items:
+            inputs: dict[str, Task | list[Task]] = {}
+            for name, kind in waits.items():
+                if made := makers.get(kind):  # this item's own, or the only one, or all of them
+                    inputs[name] = made.get(item) or made.get(None) or list(made.values())
+            if step.function is clean_up:
+                inputs[RECORDS] = list(tasks)
+            tasks[Task(row, item)] = inputs
+        makers[step.makes] = {item: Task(row, item) for item in items}
     return tasks
 
 

@@ -2,8 +2,8 @@
 
 import math
 import tempfile
-from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import cast
 
@@ -13,7 +13,7 @@ from latentbold.geometry.images import open_image
 from latentbold.stages import first_level
 from latentbold.stages.analysis import Analysis, Command
 from latentbold.store.folder import OutOfDate, Store
-from latentbold.workflows.tasks import Task, perform, tasks_of
+from latentbold.workflows.tasks import Files, Task, perform, tasks_of
 
 # Seconds on one processor, about ten times what benchmarks/full_study.py measures, since clusters
 # have slower processors and shared disks.
@@ -74,24 +74,22 @@ def unfinished(analysis: Analysis[Dataset]) -> list[str]:
 
     While a behavioural fit is due, that may be anyone; a task that finds nothing to do just ends.
     """
-    trial = replace(
-        analysis, command=Command.PARTICIPANT, store=Store(analysis.store.root, dry=True)
-    )
-    tasks, saved = tasks_of(trial), dict[Task, str | None]()
+    store = Store(analysis.store.root, dry=True)
+    trial = replace(analysis, command=Command.PARTICIPANT, store=store)
+    tasks = tasks_of(trial)
 
-    def is_current(task: Task) -> bool:
-        if task not in saved:
-            needs = {name: given for name, given in tasks[task].items() if name in task.step.needs}
-            saved[task] = None
-            if all(isinstance(given, Task) and is_current(given) for given in needs.values()):
-                inputs = {name: saved[cast(Task, given)] for name, given in needs.items()}
-                with suppress(OutOfDate):
-                    outputs = perform(
-                        trial, task, inputs, 1, Path(tempfile.mkdtemp(dir=scratch))
-                    ).outputs
-                    saved[task] = cast(str | None, outputs.get(task.product))
-        return saved[task] is not None
+    @cache
+    def product(task: Task) -> Files | None:
+        """Return the file of a task's product, or None unless it and all it needs are current."""
+        needs = {name: tasks[task][name] for name in task.step.needs if name in tasks[task]}
+        inputs = {name: product(cast(Task, given)) for name, given in needs.items()}
+        if None in inputs.values():
+            return None
+        folder = Path(tempfile.mkdtemp(dir=scratch))
+        try:
+            return perform(trial, task, inputs, 1, folder).outputs.get(task.product)
+        except OutOfDate:
+            return None
 
     with tempfile.TemporaryDirectory() as scratch:
-        due = {task.item for task in tasks if task.step.essential and not is_current(task)}
-    return [name for name in analysis.participants if name in due]
+        return [task.item for task in tasks if task.step.essential and product(task) is None]
