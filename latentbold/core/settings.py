@@ -55,13 +55,7 @@ def refer(kind: Kind, names: Iterable[object], key: str = "") -> list[Reference]
 class Section(BaseModel):
     """A table of the plan. A field's docstring is its entry in the manual."""
 
-    model_config = ConfigDict(
-        extra="forbid",
-        frozen=True,
-        allow_inf_nan=False,
-        use_attribute_docstrings=True,
-        defer_build=True,
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     def references(self) -> Iterator[Reference]:
         """Yield all that this section names. Name checks, reuse and the lock follow these."""

@@ -1,9 +1,13 @@
 """Describe the plan from its schema: as JSON Schema for editors, and as a page of the manual."""
 
+import ast
+import inspect
 import json
 from collections.abc import Iterator
+from itertools import pairwise
 from typing import Any
 
+from latentbold.core.settings import Section
 from latentbold.plan.schema import Plan
 
 KINDS = {"string": "text", "number": "number", "integer": "whole number", "boolean": "true/false"}
@@ -11,7 +15,15 @@ KINDS = {"string": "text", "number": "number", "integer": "whole number", "boole
 
 def json_schema() -> dict[str, Any]:
     """Return the JSON Schema of a plan file."""
-    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **Plan.model_json_schema()}
+    schema = Plan.model_json_schema()
+    tables, waiting = {"Plan": schema, **schema["$defs"]}, [Section]
+    while waiting:
+        section = waiting.pop()
+        waiting += section.__subclasses__()
+        if section.__name__ in tables:
+            for key, text in _docstrings(section).items():
+                tables[section.__name__]["properties"][key]["description"] = text
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **schema}
 
 
 def markdown() -> str:
@@ -19,6 +31,18 @@ def markdown() -> str:
     schema = json_schema()
     lines = list(_section("The top level", schema, schema["$defs"], {}))
     return "\n".join(lines).strip() + "\n"
+
+
+def _docstrings(section: type[Section]) -> dict[str, str]:
+    """Read the text under each field. Pydantic could, but at every import, which is slow."""
+    found = {}
+    for base in (base for base in reversed(section.__mro__) if issubclass(base, Section)):
+        definition: Any = ast.parse(inspect.getsource(base)).body[0]
+        for pair in pairwise(definition.body):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(key)), ast.Expr(ast.Constant(str(text))):
+                    found[key] = inspect.cleandoc(text)
+    return found
 
 
 def _section(
