@@ -10,8 +10,9 @@ from scipy import ndimage, optimize, stats
 
 from latentbold import group
 from latentbold.geometry.base import unmask
+from latentbold.group import variances
 from latentbold.group.clusters import Neighbourhood
-from latentbold.group.settings import CORRECTIONS, variances
+from latentbold.group.settings import CORRECTIONS
 from latentbold.stats import linear_model
 from latentbold.stats.permutation import Rearrangements
 
