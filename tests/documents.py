@@ -28,8 +28,11 @@ def follow(page, folder):
             commands.append(["bash", "-ec", text])
         elif language == "python":
             program += text
+    if program:
+        Path(folder, "example.py").write_text(program)
+        commands.append([sys.executable, "example.py"])
     said = ""
-    for command in commands + [[sys.executable, "-c", program]] * bool(program):
+    for command in commands:
         done = subprocess.run(
             command,
             cwd=folder,
