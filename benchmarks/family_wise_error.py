@@ -60,6 +60,15 @@ def unequal_groups(random):
     return group.Maps(noise(random) * (1 + noisy[:, None]), MASK, AFFINE), design
 
 
+def missing_areas(random):
+    """Each of four participants, two of them noisy, lacks a third of the brain."""
+    values = noise(random) * np.where(np.arange(PARTICIPANTS) < 2, 3, 1)[:, None]
+    for row in values[:4]:
+        start = random.integers(2 * len(row) // 3)
+        row[start : start + len(row) // 3] = np.nan
+    return group.Maps(values, MASK, AFFINE), None
+
+
 def pooled_studies(random):
     """Two studies differ in mean, and threefold in the SD of both their maps and their scores."""
     second = np.arange(PARTICIPANTS) >= 10
@@ -76,6 +85,7 @@ SCENARIOS = {
     "long tails": (long_tails, [name for name in METHODS if name != "tfce"]),
     "mixed effects": (mixed_effects, PERMUTED[:3]),
     "unequal groups": (unequal_groups, PERMUTED[:3]),
+    "missing areas": (missing_areas, [*PERMUTED[:3], "cluster_rft", "peak_rft", "fdr"]),
     "pooled studies": (pooled_studies, PERMUTED[:3]),
 }
 

@@ -124,7 +124,7 @@ def _copy_results(study: SavedStudy, plan: Plan, folder: Path) -> None:
     index = read_table(study.file(TESTS), ["test", "effect", "space"])
     index = index[index["contrast"].isin(conjoined)]
     write_atomic(folder / TESTS, table_bytes(index))
-    for name in [*index["t_map"], *index["mask"]]:
+    for name in [*index["t_map"], *index["z_map"], *index["mask"]]:
         _copy(study.root / name, folder / name)
     pooled = [test for test in plan.group.values() if test.studies]
     needed = conjoined - {test.contrast for test in study.tests if test.is_plain_mean}

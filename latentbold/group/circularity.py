@@ -4,11 +4,10 @@ import re
 from dataclasses import dataclass
 
 from latentbold.core.errors import InputError, listing
-from latentbold.group.covariates import STUDY, names_groups
+from latentbold.group.covariates import STUDY
 from latentbold.group.model import GroupModel
 from latentbold.group.study import People, Study, same_people
 from latentbold.stats.group_design import INTERCEPT
-from latentbold.tables.syntax import names_in
 
 
 @dataclass
@@ -60,7 +59,8 @@ def refuse_circular(region: str, people: list[str]) -> None:
 
 def require_own_priors(model: GroupModel, fit: str, method: str, prior_by: str | None) -> None:
     """Refuse to compare groups whose learning parameters a fit has drawn towards each other."""
-    groups = _compared_groups(model)
+    pooled_by = [STUDY] if model.test.studies else []
+    groups = [name for name in model.factors if name not in pooled_by]
     allowed = {"none"} if method == "pooled" else {"none", *map(str.casefold, groups)}
     if groups and method != "individual" and (prior_by or "").casefold() not in allowed:
         raise InputError(
@@ -74,17 +74,3 @@ def require_own_priors(model: GroupModel, fit: str, method: str, prior_by: str |
 def _short(contrast: str) -> str:
     """A contrast's name without its study or GLM."""
     return re.sub(r"^([^:]+:)?([A-Za-z]\w*\.(?=\D))?", "", contrast)
-
-
-def _compared_groups(model: GroupModel) -> list[str]:
-    test, design = model.test, model.design
-    names = [] if test.effect == INTERCEPT else [str(test.effect)]
-    if test.design:
-        weighted = [] if design.tests_mean else design.matrix.columns[design.contrast.any(axis=0)]
-        names = [name for column in weighted for name in names_in(test.design[column])]
-    return [
-        name
-        for name in names
-        if (name in test.categorical or names_groups(model.covariates, name))
-        and not (name == STUDY and test.studies)
-    ]

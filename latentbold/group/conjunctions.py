@@ -17,7 +17,7 @@ from latentbold.group.distributions import Distribution
 from latentbold.group.inference import GroupResult, infer
 from latentbold.group.maps import Maps, load_files, load_maps
 from latentbold.group.search import Settings
-from latentbold.group.settings import Conjunction
+from latentbold.group.settings import MIN_COVERAGE, Conjunction
 from latentbold.group.smoothness import standardize
 from latentbold.group.study import MapFiles
 from latentbold.group.terms import Pair, TMap
@@ -40,6 +40,7 @@ def conjunction(
     which assumes independent maps, shows only that at least one is. Each map is judged on its own
     degrees of freedom, and the largest p value decides.
     """
+    t_maps = t_maps.within(~np.isnan(t_maps.values).any(axis=0))
     sign, mask = -1 if tail == "negative" else 1, t_maps.mask
     heights = sign * t_maps.values
     largest = np.max([Distribution(d).tail(t) for d, t in zip(dofs, heights, strict=True)], axis=0)
@@ -67,7 +68,7 @@ def conjoin(
     Under the global null, the second result is that of the conjunction null, and each cluster
     counts its voxels that pass that too.
     """
-    maps, dofs = _load_terms(sources, threads)
+    maps, dofs = _load_terms(sources, MIN_COVERAGE if spec.mixed_effects else 1, threads)
     result = conjunction(maps, dofs, spec.null, spec.p, spec.min_voxels, spec.tail)
     if spec.null == "conjunction":
         return result, None, dofs
@@ -78,22 +79,31 @@ def conjoin(
     return result, strict, dofs
 
 
-def _load_terms(sources: Sequence[TMap | MapFiles], threads: int) -> tuple[Maps, list[float]]:
+def _load_terms(
+    sources: Sequence[TMap | MapFiles], min_coverage: float, threads: int
+) -> tuple[Maps, list[float]]:
     """Read finished t maps, and make those of plain means. Also give their degrees of freedom."""
-    found: list[tuple[ImageLike, Path | None, float]] = []
+    found: list[tuple[ImageLike, Path | None, float, bool]] = []
     for source in sources:
         if isinstance(source, TMap):
-            found.append(source)
+            found.append((source.z or source.path, source.mask, source.dof, bool(source.z)))
         else:
-            mean = infer(load_files([source], threads), settings=Settings(correction="none"))
-            found.append((mean.image("t"), None, mean.details["dof"]))
-    images, masks, dofs = zip(*found, strict=True)
-    return load_maps(images, masks), list(dofs)
+            maps = load_files([source], threads, min_coverage)
+            mean = infer(maps, settings=Settings(correction="none"), threads=threads)
+            is_z = mean.details["n_partial"] > 0
+            found.append((mean.image("z" if is_z else "t"), None, mean.details["dof"], is_z))
+    images, masks, dofs, are_z = zip(*found, strict=True)
+    maps = load_maps(images, masks, min_coverage=1)
+    for row, dof, is_z in zip(maps.values, dofs, are_z, strict=True):
+        if is_z:
+            row[:] = Distribution(dof).equivalent(row, np.array(np.inf))
+    return maps, list(dofs)
 
 
 def require_independent(pair: Pair, threads: int) -> list[Note]:
     """Refuse the global null for maps whose residuals are clearly correlated."""
-    values = load_files(pair.maps, threads).values.astype(float)
+    paths, masks = ([x for each in pair.maps for x in getattr(each, k)] for k in ("paths", "masks"))
+    values = load_maps(paths, masks, threads=threads, min_coverage=1).values.astype(float)
     parts = np.split(values, [len(pair.maps[0].paths)])
     first, second = (part - part.mean(axis=0) for part in parts)
     r, p = residual_correlation(first, second, pair.rows)

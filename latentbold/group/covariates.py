@@ -7,10 +7,10 @@ import pandas as pd
 
 from latentbold.core.errors import InputError, listing
 from latentbold.group.settings import GroupEffect
-from latentbold.stats.group_design import GroupDesign, group_design
+from latentbold.stats.group_design import INTERCEPT, GroupDesign, group_design
 from latentbold.tables.columns import as_text, column, find_column
 from latentbold.tables.expressions import evaluate
-from latentbold.tables.syntax import weights
+from latentbold.tables.syntax import names_in, weights
 
 STUDY = "study"
 
@@ -86,3 +86,12 @@ def _covariate(table: pd.DataFrame, name: str, categorical: bool) -> pd.Series:
             f"({listing(levels[alike])}). Spell each level one way."
         )
     return as_text(values)
+
+
+def tested_factors(test: GroupEffect, design: GroupDesign, table: pd.DataFrame) -> list[str]:
+    """List the covariates whose groups a test compares."""
+    names = [] if test.effect == INTERCEPT else [str(test.effect)]
+    if test.design:
+        weighted = [] if design.tests_mean else design.matrix.columns[design.contrast.any(axis=0)]
+        names = [name for column in weighted for name in names_in(test.design[column])]
+    return [n for n in dict.fromkeys(names) if n in test.categorical or names_groups(table, n)]

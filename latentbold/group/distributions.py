@@ -11,7 +11,7 @@ from scipy import special
 class Distribution:
     """Student's t with `dof`; F if `rank` is given too; the standard normal if neither is."""
 
-    dof: float | None = None
+    dof: float | np.ndarray | None = None
     rank: int | None = None
 
     def tail(self, value: ArrayLike) -> np.ndarray:
@@ -30,6 +30,17 @@ class Distribution:
         if self.rank is None:
             return float(-special.stdtrit(self.dof, p))
         return float(special.fdtri(self.rank, self.dof, 1 - p))
+
+    def equivalent(self, value: np.ndarray, dof: np.ndarray) -> np.ndarray:
+        """Give values that have their own `dof` the same tail probabilities under this one's."""
+        dof, value = np.broadcast_to(dof, value.shape), value.copy()
+        other = dof != self.dof
+        tail = Distribution(dof[other], self.rank).tail(np.abs(value[other])).clip(1e-100)
+        if self.rank is None:
+            value[other] = -special.stdtrit(self.dof, tail) * np.sign(value[other])
+        else:
+            value[other] = 1 / special.fdtri(self.dof, self.rank, tail)
+        return value
 
     def z(self, value: np.ndarray) -> np.ndarray:
         """The normal deviate with the same tail probability."""

@@ -1,6 +1,6 @@
 """A voxel-wise test across participants, corrected for the voxels searched."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import nibabel as nib
@@ -17,6 +17,8 @@ from latentbold.group.search import Corrected, Search, Settings
 from latentbold.stats import linear_model
 from latentbold.stats.group_design import GroupDesign, one_sample
 
+_UNDERSTATED = 1.15
+
 
 @dataclass(frozen=True)
 class GroupResult:
@@ -25,7 +27,7 @@ class GroupResult:
     Attributes
     ----------
     mask : ndarray
-        The analysis mask: voxels that every participant has, and that vary between them.
+        The analysis mask: voxels that enough participants have, and that vary between them.
     values : dict of str to ndarray
         One value for each voxel of the mask: `effect` and `t` (or `F`), `z`, `p` (uncorrected),
         `pcorr` (unless uncorrected), `thresholded`, and `clusters` (the significant ones' numbers).
@@ -33,7 +35,10 @@ class GroupResult:
         One row a cluster, significant or not, and one row a peak.
     details : dict
         Facts about the test, such as the number of permutations. `n_searched` is 0 if the search
-        region holds none of the mask, and then nothing was tested.
+        region holds none of the mask, and then nothing was tested. `n_partial` voxels were tested
+        without someone, so their t or F has fewer degrees of freedom; z and p allow for that.
+    counts : ndarray or None
+        How many participants have each voxel of the whole image.
     """
 
     mask: np.ndarray
@@ -42,6 +47,7 @@ class GroupResult:
     clusters: pd.DataFrame
     peaks: pd.DataFrame
     details: dict[str, Any]
+    counts: np.ndarray | None = None
 
     @property
     def affine(self) -> np.ndarray:
@@ -62,6 +68,7 @@ def infer(
     region: np.ndarray | None = None,
     radius: PositiveFloat | None = None,
     variance_groups: np.ndarray | None = None,
+    equal_variances: bool = False,
     threads: PositiveInt = 1,
 ) -> GroupResult:
     """Test an effect at every voxel. Maps that carry variances get a mixed-effects test.
@@ -76,25 +83,31 @@ def infer(
         Search and correct within this small volume. `radius` (mm) says that it is one sphere.
     variance_groups : array
         A label for each participant; each label gets its own variance.
+    equal_variances : bool
+        Permute residuals where the design allows it, which assumes that participants are equally
+        noisy. By default their signs are flipped, which does not.
     """
     design, settings = design or one_sample(len(maps.values)), settings or Settings()
     _check(maps, design, settings)
-    fit = linear_model.fit(maps.values, design)
-    if not (varies := np.isfinite(fit.statistic)).all():
-        maps = maps.within(varies)
-        fit = linear_model.fit(maps.values, design)
-    weights = _variances(maps, design, variance_groups) if varies.any() else None
-    if weights is not None:
-        fit = linear_model.fit(maps.values, design, weights)
+    estimable = linear_model.is_estimable(design, ~np.isnan(maps.values))
+    maps = maps.within(estimable)
+    varies = np.isfinite(linear_model.fit(maps.values, design, _equal(maps)).statistic)
+    maps = maps.within(varies)
+    weights = _variances(maps, design, variance_groups, threads) if varies.any() else None
+    fit = linear_model.fit(maps.values, design, weights)
 
     region = maps.mask if region is None else region & maps.mask
     searched, local = region[maps.mask], fit
     if not searched.all():
-        if weights is not None and maps.variances is not None:
+        if weights is not None and weights.shape == maps.values.shape:
             weights = weights[:, searched]
         local = linear_model.fit(maps.values[:, searched], design, weights)
+    understated = variances.understatement(fit) > _UNDERSTATED
+    flips = not equal_variances or (understated and design.compares_groups)
+    if not equal_variances and not local.weighted:
+        local = replace(local, null_residuals=variances.own_residuals(local))
     search = Search(
-        local, region, fit.residuals, maps.mask, maps.geometry, radius, settings, threads
+        local, region, fit.residuals, maps.mask, maps.geometry, radius, settings, flips, threads
     )
     correction = settings.correction
     if corrections.find(correction).NEEDS_NEIGHBOURS and not maps.geometry.is_anatomical:
@@ -107,7 +120,8 @@ def infer(
         "dof": design.dof,
         "n_searched": int(searched.sum()),
         "n_constant": int((~varies).sum()),
-        "understated": variances.is_understated(fit),
+        "n_partial": int((fit.dof < design.dof).sum()),
+        "understated": understated,
     }
     return _result(maps, fit, search, outcome, details | outcome.details)
 
@@ -120,14 +134,25 @@ def _check(maps: Maps, design: GroupDesign, settings: Settings) -> None:
         raise InputError(f"An F test has no direction, so its tail cannot be '{settings.tail}'.")
 
 
-def _variances(maps: Maps, design: GroupDesign, groups: np.ndarray | None) -> np.ndarray | None:
-    if maps.variances is None:
-        return None if groups is None else variances.group_variances(maps.values, design, groups)
+def _equal(maps: Maps) -> np.ndarray | None:
+    """Variances that only leave out those who are missing at a voxel, if anyone is."""
+    missing = np.isnan(maps.values)
+    return np.where(missing, np.inf, 1.0) if missing.any() else None
+
+
+def _variances(
+    maps: Maps, design: GroupDesign, groups: np.ndarray | None, threads: int
+) -> np.ndarray | None:
+    found = _equal(maps)
+    if maps.variances is not None:
+        within = np.where(np.isnan(maps.values), np.inf, maps.variances)
+        found = within + variances.between_variance(maps.values, within, design, threads)
+        if maps.min_coverage < 1:
+            found = variances.without_negligible(found, design)
     if groups is not None:
-        raise InputError("Mixed effects and one variance for each group cannot be combined.")
-    return np.asarray(
-        maps.variances + variances.between_variance(maps.values, maps.variances, design)
-    )
+        relative = variances.group_variances(linear_model.fit(maps.values, design, found), groups)
+        found = relative if found is None else found * relative
+    return found
 
 
 def _result(
@@ -151,12 +176,12 @@ def _result(
 
     searched = search.region[maps.mask]
     surviving = np.where(np.isin(labels, table["cluster"][table["significant"]]), labels, 0)
-    height = np.abs(fit.statistic) if search.two_tailed else search.sign * fit.statistic
+    even = search.distribution.equivalent(fit.statistic, fit.dof)
     values = {"F": fit.statistic} if fit.design.is_f else {"effect": fit.effect, "t": fit.statistic}
-    values |= {"z": search.distribution.z(fit.statistic), "p": search.uncorrected(height)}
+    values |= {"z": search.distribution.z(even), "p": search.uncorrected(search.turned(even))}
     values["clusters"] = unmask(surviving, searched)
     values["thresholded"] = fit.statistic * (values["clusters"] > 0)
     if outcome.p is not None:
         values["pcorr"] = np.where(searched, unmask(outcome.p, searched), 1)
     table, peaks = table.drop(columns="voxel"), peaks.drop(columns="voxel")
-    return GroupResult(maps.mask, maps.geometry, values, table, peaks, details)
+    return GroupResult(maps.mask, maps.geometry, values, table, peaks, details, maps.counts)

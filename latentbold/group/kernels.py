@@ -9,11 +9,13 @@ from numba import njit
 
 
 @njit(fastmath=True, cache=True, nogil=True, error_model="numpy")
-def heights(projections: np.ndarray, rank: int, dof: float, maps: np.ndarray, start: int) -> None:
+def heights(
+    projections: np.ndarray, rank: int, dof: np.ndarray, maps: np.ndarray, start: int
+) -> None:
     """Write t, or the root of F, into `maps[:, start:]` from projections of unit-length data."""
     regressors, count, width = projections.shape
     left = np.empty(width, np.float32)
-    factor, floor = np.float32(dof / rank), np.float32(1e-7)
+    factor, floor = dof[start : start + width] / np.float32(rank), np.float32(1e-7)
     for row in range(count):
         first, out = projections[0, row], maps[row, start : start + width]
         for v in range(width):
@@ -27,7 +29,7 @@ def heights(projections: np.ndarray, rank: int, dof: float, maps: np.ndarray, st
                 for v in range(width):
                     out[v] = np.sqrt(out[v] * out[v] + other[v] * other[v])
         for v in range(width):
-            out[v] *= np.sqrt(factor / max(left[v], floor))
+            out[v] *= np.sqrt(factor[v] / max(left[v], floor))
 
 
 @njit(cache=True, nogil=True, error_model="numpy")

@@ -9,13 +9,15 @@ import pandas as pd
 
 from latentbold.core.errors import InputError, Note, blame, listing
 from latentbold.core.settings import Kind
-from latentbold.group.covariates import STUDY, design_of
+from latentbold.group.covariates import STUDY, design_of, tested_factors
 from latentbold.group.settings import GroupTest
 from latentbold.group.study import MapFiles, People, Study, Sweep, same_people
 from latentbold.stats.group_design import GroupDesign
 from latentbold.tables.columns import as_text, column, stack
 from latentbold.tables.selection import select_rows
 from latentbold.tables.syntax import fold
+
+_FEWEST_IN_GROUP = 3
 
 
 @dataclass(frozen=True)
@@ -29,7 +31,9 @@ class GroupModel:
     maps
         One contrast's maps; or two contrasts', whose difference is tested.
     variance_groups
-        Each participant's level of `variance_by`.
+        Each participant's group, where groups have their own variances.
+    factors
+        The covariates whose groups are compared.
     """
 
     name: str
@@ -38,6 +42,7 @@ class GroupModel:
     maps: list[MapFiles]
     design: GroupDesign
     variance_groups: np.ndarray | None
+    factors: list[str]
     notes: list[Note]
     studies: Sequence[Study] = field(compare=False)
     covariates: pd.DataFrame = field(compare=False)
@@ -103,20 +108,26 @@ def build_model(
             notes.append(Note(f"{contrast} is tested without {without}: no map.", warn=True))
         table = table.loc[chosen[present[0]]]
         parts = [part.loc[table.index] for part in parts]
-        lacking = parts[0]["variance"].isna() & parts[0]["path"].notna()
+        lacking = np.any([p["variance"].isna() & p["path"].notna() for p in parts], axis=0)
         if test.mixed_effects and lacking.any():
             raise InputError(
                 f"mixed effects need variance maps, and {listing(table.index[lacking])} have none. "
                 "Give their paths in a `variance` column of the maps table."
             )
+        if test.mixed_effects is None and lacking.any() and not lacking.all():
+            without = listing(table.index[lacking])
+            text = f"{contrast} is tested without weights, since {without} have no variance map."
+            notes.append(Note(text, warn=True))
         design = design_of(test, table)
         design.require_dof(test.correction)
         if design.is_f and test.tail != "two":
             raise InputError("the effect is an F test, which has no direction. Remove `tail`.")
-        groups = _variance_groups(table, test.variance_by) if test.variance_by else None
-    maps = [MapFiles.of(part, test.mixed_effects) for part in parts]
+        factors = tested_factors(test, design, table)
+        groups = _variance_groups(table, test.variance_by, factors)
+    weighted = test.mixed_effects is not False and not lacking.any()
+    maps = [MapFiles.of(part, weighted) for part in parts]
     test = test.model_copy(update={"contrasts": None})  # its other contrasts play no part
-    return GroupModel(name, test, contrast, maps, design, groups, notes, studies, table)
+    return GroupModel(name, test, contrast, maps, design, groups, factors, notes, studies, table)
 
 
 def sweeps_of(study: Study, test: GroupTest | None, contrast: str) -> list[Sweep]:
@@ -146,8 +157,15 @@ def _covariates(test: GroupTest, studies: Sequence[Study]) -> pd.DataFrame:
     return table
 
 
-def _variance_groups(covariates: pd.DataFrame, name: str) -> np.ndarray:
-    levels = as_text(column(covariates, name))
+def _variance_groups(
+    covariates: pd.DataFrame, name: str | None, factors: list[str]
+) -> np.ndarray | None:
+    """Label by the covariate `name` or else, if its groups are large enough, the first factor."""
+    if name == "none" or not (name or factors):
+        return None
+    levels = as_text(column(covariates, name or factors[0]))
+    if name is None and (levels.isna().any() or levels.value_counts().min() < _FEWEST_IN_GROUP):
+        return None
     if levels.isna().any():
         raise InputError(f"'{name}' has no value for {listing(levels.index[levels.isna()])}.")
     return levels.to_numpy(str)

@@ -30,7 +30,7 @@ def null_distribution(
         start: np.ascontiguousarray(sign * data[..., start : start + _TILE], np.float32)
         for start in range(0, voxels, _TILE)
     }
-    null = np.empty(rearrangements.count)
+    null, dof = np.empty(rearrangements.count), np.full(voxels, fit.dof, np.float32)
 
     def work(thread: int) -> None:
         buffer = np.empty((_BATCH, voxels), np.float32)
@@ -38,7 +38,7 @@ def null_distribution(
             weights = rearrangements.weights(first, first + _BATCH).astype(np.float32, order="C")
             maps = buffer[: weights.shape[1]]
             for start, tile in tiles.items():
-                kernels.heights(weights @ tile, len(design.contrast), design.dof, maps, start)
+                kernels.heights(weights @ tile, len(design.contrast), dof, maps, start)
             null[first : first + _BATCH] = measure(maps)
 
     with ThreadPoolExecutor(threads) as pool:

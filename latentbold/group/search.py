@@ -17,7 +17,6 @@ from latentbold.group.distributions import Distribution
 from latentbold.group.permutation import null_distribution
 from latentbold.group.random_fields import RandomField, resel_counts, sphere_resels
 from latentbold.group.settings import Thresholding
-from latentbold.group.variances import is_understated
 from latentbold.stats.linear_model import LinearFit
 from latentbold.stats.permutation import Rearrangements, p_values
 
@@ -35,7 +34,8 @@ class Settings(dataclass_of(_Seeded)):  # type: ignore[misc]
 class Search:
     """A fit over the voxels searched, with the whole analysis mask's residuals for smoothness.
 
-    `radius` is that of the search region in mm, if it is one sphere.
+    `radius` is that of the search region in mm, if it is one sphere. With `flips`, signs are
+    flipped even where residuals could be permuted.
     """
 
     fit: LinearFit
@@ -45,6 +45,7 @@ class Search:
     geometry: Geometry
     radius: float | None
     settings: Settings
+    flips: bool
     threads: int
 
     @cached_property
@@ -75,8 +76,12 @@ class Search:
 
     @cached_property
     def height(self) -> np.ndarray:
-        """The statistic, turned so that larger is more extreme."""
-        return np.abs(self.fit.statistic) if self.two_tailed else self.sign * self.fit.statistic
+        """The statistic, turned so that larger is more extreme, as if no one were missing."""
+        return self.turned(self.distribution.equivalent(self.fit.statistic, self.fit.dof))
+
+    def turned(self, statistic: np.ndarray) -> np.ndarray:
+        """Turn values so that larger is more extreme."""
+        return np.abs(statistic) if self.two_tailed else self.sign * statistic
 
     @cached_property
     def threshold(self) -> float:
@@ -101,7 +106,7 @@ class Search:
     ) -> tuple[np.ndarray, dict[str, Any]]:
         """Give observed values their p values, against a measure of each rearranged map."""
         fit, settings = self.fit, self.settings
-        ways = Rearrangements(fit, settings.permutations, settings.seed, flips=is_understated(fit))
+        ways = Rearrangements(fit, settings.permutations, settings.seed, self.flips)
         null = null_distribution(fit, ways, measure, self.sign, self.threads)
         # The arrangement observed, and any mirror image of it, must tie with it despite rounding.
         null[np.isclose(null, null[0], rtol=1e-6)] = observed.max()

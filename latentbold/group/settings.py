@@ -30,6 +30,9 @@ if TYPE_CHECKING:
 else:
     Correction = Literal[*CORRECTIONS]
 
+MIN_COVERAGE = 0.8
+Coverage = Annotated[float, Field(gt=0, le=1)]
+
 
 class Atlas(Section):
     """Anatomical labels for peaks."""
@@ -81,10 +84,9 @@ class GroupEffect(Section):
     """The mean (`intercept`) or a covariate. Two levels are compared as the first minus the second,
     in alphabetical order; more make an F test. With `design`, a weighted sum of its columns, or a
     list of them for an F test."""
-    mixed_effects: bool = False
-    """Weight participants by their first-level variance plus the variance between them."""
     variance_by: str | None = None
-    """A covariate whose levels each have their own variance, as in SPM's two-sample test."""
+    """A covariate whose levels each have their own variance, or "none". Default: the factor that
+    is tested."""
 
     @property
     def is_of_mean(self) -> bool:
@@ -94,7 +96,9 @@ class GroupEffect(Section):
     def references(self) -> Iterator[Reference]:
         yield from refer(Kind.CONTRAST, self.paired or (), "paired")
         yield from refer(Kind.STUDY, self.studies, "studies")
-        yield from refer(Kind.COVARIATE, [*self.where, *self.covariates, self.variance_by])
+        yield from refer(Kind.COVARIATE, [*self.where, *self.covariates])
+        if self.variance_by != "none":
+            yield from refer(Kind.COVARIATE, [self.variance_by])
         for expression in self.design.values():
             yield from refer(Kind.COVARIATE, names_in(expression))
 
@@ -104,6 +108,11 @@ class GroupTest(Thresholding, GroupEffect):
 
     contrasts: Many[str] | None = None
     """The contrasts to test, one at a time. Default: all."""
+    mixed_effects: bool | None = None
+    """Weight participants by their first-level variance plus the variance between them. Default:
+    wherever there are variance maps. `false` treats participants as equally noisy."""
+    min_coverage: Coverage = MIN_COVERAGE
+    """The share of the participants that a voxel needs. It is tested on those who have it."""
     mask: str | None = None
     """An ROI or a conjunction within which to search and correct."""
     atlas: Atlas | None = None
@@ -121,11 +130,6 @@ class GroupTest(Thresholding, GroupEffect):
             "`paired` needs two different contrasts": self.paired and len(set(self.paired)) < 2,
             "`design` takes the place of `covariates`": self.design and self.covariates,
             "a list of effects needs `design`": isinstance(self.effect, list) and not self.design,
-            "`mixed_effects` and `variance_by` exclude each other": self.mixed_effects
-            and self.variance_by,
-            "`mixed_effects` needs the difference as a first-level contrast, not as `paired`": (
-                self.mixed_effects and self.paired
-            ),
         }
         for message, clash in clashes.items():
             if clash:
@@ -152,6 +156,9 @@ class Conjunction(Section):
     """Contrasts, with `study:` in front for another study's."""
     group: Many[str] = []
     """The `[group.*]` whose t maps to use: one for all, or one for each. Default: plain means."""
+    mixed_effects: bool = True
+    """For a mean that no group test has made: `false` takes it by least squares, at the voxels
+    that everyone has."""
     null: Literal["conjunction", "global"] = "conjunction"
     """`conjunction` can show that every effect is present; `global`, only that at least one is."""
     p: Probability = 0.001

@@ -29,10 +29,14 @@ class MapFiles:
 
     @classmethod
     def of(cls, rows: pd.DataFrame, with_variances: bool = False) -> "MapFiles":
-        """Take the files from `Study.rows`. Maps that are still to be made have none."""
+        """Take the files from `Study.rows`. Maps that are still to be made have none.
+
+        Variances are taken only if everyone has one.
+        """
         paths = [Path(cell) for cell in rows["path"].dropna()]
         masks = [Path(cell) if isinstance(cell, str) else None for cell in rows["mask"]]
-        variances = [Path(cell) for cell in rows["variance"].dropna()] if with_variances else None
+        known = with_variances and rows["variance"].notna().all()
+        variances = [Path(cell) for cell in rows["variance"]] if known else None
         return cls(list(rows.index), paths, masks, variances)
 
 

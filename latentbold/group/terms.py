@@ -11,11 +11,12 @@ from latentbold.group.study import MapFiles, Study, same_people
 
 
 class TMap(NamedTuple):
-    """A finished test's t map."""
+    """A finished test's t map. `z` is its z map, if some voxels have fewer degrees of freedom."""
 
     path: Path
     mask: Path
     dof: float
+    z: Path | None = None
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,6 @@
-"""Participants' variances, for designs in which they differ."""
+"""Participants' variances at each voxel, for designs in which they differ."""
+
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
@@ -6,13 +8,18 @@ from latentbold.core.errors import InputError
 from latentbold.group.distributions import Distribution
 from latentbold.stats import linear_model
 from latentbold.stats.group_design import GroupDesign
+from latentbold.stats.heterogeneity import reml
 from latentbold.stats.linear_model import dot
 
-_BLOCK = 2048
-_ITERATIONS = 100
+_BLOCK = 1024
+_NEGLIGIBLE = 1 / 25
+_REFITS = 3
+_MANY_VOXELS = 20
 
 
-def between_variance(values: np.ndarray, within: np.ndarray, design: GroupDesign) -> np.ndarray:
+def between_variance(
+    values: np.ndarray, within: np.ndarray, design: GroupDesign, threads: int = 1
+) -> np.ndarray:
     """Each voxel's variance between participants, beyond their first-level variances.
 
     It is the REML estimate under the null hypothesis, from the nuisance columns alone. An estimate
@@ -20,71 +27,83 @@ def between_variance(values: np.ndarray, within: np.ndarray, design: GroupDesign
     largest statistics too large; and sign flips would have to estimate it again each time.
     """
     nuisance = design.partition()[1]
-    blocks = [slice(start, start + _BLOCK) for start in range(0, values.shape[1], _BLOCK)]
-    return np.concatenate(
-        [_reml(values[:, b], within[:, b].astype(float), nuisance) for b in blocks]
-    )
+
+    def estimate(start: int) -> np.ndarray:
+        block = slice(start, start + _BLOCK)
+        return reml(values[:, block], within[:, block].astype(float), nuisance)
+
+    with ThreadPoolExecutor(threads) as pool:
+        return np.concatenate(list(pool.map(estimate, range(0, values.shape[1], _BLOCK))))
 
 
-def _reml(values: np.ndarray, within: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """Fisher scoring from the moment estimate, halving a voxel's steps whenever they reverse."""
-    residuals = values - columns @ np.linalg.lstsq(columns, values)[0]
-    dof = len(columns) - columns.shape[1]
-    between = (dot(residuals, residuals) / dof - within.mean(axis=0)).clip(0)
-    rate, previous = np.ones_like(between), np.zeros_like(between)
-    active = np.arange(len(between))
-    for _ in range(_ITERATIONS):
-        weight = 1 / (within[:, active] + between[active])
-        basis = linear_model.orthonormal_basis(columns, np.sqrt(weight))
-        residuals = linear_model.project_out(values[:, active] * np.sqrt(weight), basis)
-        leverage = (basis**2).sum(axis=0)
-        overlap = np.einsum("inv,jnv->ijv", basis * weight, basis)
-        information = dot(weight**2, 1 - 2 * leverage) + (overlap**2).sum(axis=(0, 1))
-        step = dot(weight, residuals**2 - 1 + leverage) / information
-        rate[active] /= 1 + (step * previous[active] < 0)
-        previous[active] = np.maximum(step * rate[active], -between[active])
-        between[active] += previous[active]
-        active = active[np.abs(previous[active]) * weight.max(axis=0) > 1e-5]
-        if len(active) == 0:
-            break
-    return np.asarray(between)
+def without_negligible(variances: np.ndarray, design: GroupDesign) -> np.ndarray:
+    """Count as missing those who have next to no weight at a voxel.
+
+    They add nothing to the effect. But beside a real effect, which inflates `between_variance`,
+    their residuals would be out of proportion to the others', and would make t too small.
+    """
+    present = np.isfinite(variances)
+    largest = variances.max(axis=0, where=present, initial=0)
+    uneven = np.flatnonzero(variances.min(axis=0) < _NEGLIGIBLE * largest)
+    some, present = variances[:, uneven], present[:, uneven]
+    ranked, matrix = np.sort(some, axis=0), design.matrix.to_numpy(float)
+    median = ranked[present.sum(axis=0) // 2, np.arange(len(uneven))]
+    weighted = (linear_model.orthonormal_basis(matrix, some**-0.5) ** 2).sum(axis=0)
+    plain = (np.linalg.qr(matrix)[0] ** 2).sum(axis=1, keepdims=True)
+    # Leverage tells a few imprecise participants from a whole imprecise group, which is needed.
+    negligible = (median < _NEGLIGIBLE * some) & (weighted < _NEGLIGIBLE * plain)
+    negligible &= linear_model.is_estimable(design, present & ~negligible)
+    variances = variances.copy()
+    variances[:, uneven] = np.where(negligible, np.inf, some)
+    return variances
 
 
-def group_variances(values: np.ndarray, design: GroupDesign, groups: np.ndarray) -> np.ndarray:
+def group_variances(fit: linear_model.LinearFit, groups: np.ndarray) -> np.ndarray:
     """One relative variance for each group, shared by all voxels; shape (participants, 1).
 
     As in SPM it is pooled over the voxels where the design explains something (p < .001), or over
     all voxels if there are too few of those to give a steady estimate.
     """
-    members = groups[:, None] == np.unique(groups)
-    fit = linear_model.fit(values, design)
-    freedom = (1 - (fit.basis[..., 0] ** 2).sum(axis=0)) @ members
-    if (freedom < 0.5).any():
-        raise InputError(
-            f"The group '{np.unique(groups)[freedom.argmin()]}' has too few participants to be "
-            "given its own variance."
-        )
+    design, members = fit.design, groups[:, None] == np.unique(groups)
     unexplained, width = dot(fit.residuals, fit.residuals), design.matrix.shape[1]
-    f = (dot(values, values) / unexplained - 1) * design.dof / width
+    f = (fit.total / unexplained - 1) * fit.dof / width
     pooled = f > Distribution(design.dof, width).threshold(0.001)
     if pooled.sum() < 100:
         pooled[:] = True
+    free = np.broadcast_to(fit.present - fit.leverage, fit.residuals.shape)
+    freedom = free[:, pooled].mean(axis=1) @ members
+    if (freedom < 0.5).any():
+        raise InputError(
+            f"The group '{np.unique(groups)[freedom.argmin()]}' has too few participants to be "
+            'given its own variance. Set variance_by = "none".'
+        )
     share = (fit.residuals[:, pooled] ** 2 / unexplained[pooled]).mean(axis=1)
-    return np.asarray(members @ (share @ members / freedom))[:, None]
+    return np.asarray(members @ (share @ members / freedom).clip(1e-12))[:, None]
 
 
-def is_understated(fit: linear_model.LinearFit) -> bool:
-    """Whether assuming equal variances makes a group difference look clearly too precise.
+def own_residuals(fit: linear_model.LinearFit) -> np.ndarray:
+    """Refit the nuisance, weighting each participant by their variance over all voxels.
 
-    That happens when a small, variable group stands beside a large, steady one. It takes many
-    voxels to tell.
+    Least squares spreads a noisy participant's error over everyone's residuals, where flipping
+    signs would scramble it. Those residuals would make the null distribution too narrow.
     """
-    design = fit.design
-    compares_groups = design.matrix.loc[:, design.contrast.any(axis=0)].nunique().max() <= 3
-    if fit.weighted or design.tests_mean or not compares_groups or fit.residuals.shape[1] < 500:
-        return False
-    basis = fit.basis[..., 0]
-    freedom = (1 - (basis**2).sum(axis=0)).clip(1e-6)
+    nuisance, residuals = fit.design.partition()[1], fit.null_residuals
+    for _ in range(_REFITS if nuisance.size and residuals.shape[1] >= _MANY_VOXELS else 0):
+        variances = (residuals**2 / dot(residuals, residuals)).mean(axis=1, keepdims=True)
+        scale = (variances + 1e-6 * variances.mean()) ** -0.5
+        residuals = residuals - nuisance @ (np.linalg.pinv(nuisance * scale) * scale.T @ residuals)
+    return residuals
+
+
+def understatement(fit: linear_model.LinearFit) -> float:
+    """By what factor assuming equal variances understates the variance of the effect.
+
+    It is over 1 when those who weigh most in the effect vary most, as a small, variable group
+    does beside a large, steady one. It takes many voxels to tell.
+    """
+    if fit.weighted or fit.design.tests_mean or fit.residuals.shape[1] < 500:
+        return 1.0
+    freedom = (1 - fit.leverage[:, 0]).clip(1e-6)
     share = (fit.residuals**2 / dot(fit.residuals, fit.residuals)).mean(axis=1)
-    weight = (basis[: len(design.contrast)] ** 2).mean(axis=0)
-    return bool(weight @ (share / freedom) * design.dof > 1.15)
+    weight = (fit.basis[: len(fit.design.contrast), :, 0] ** 2).mean(axis=0)
+    return float(weight @ (share / freedom) * fit.design.dof)

@@ -1,7 +1,6 @@
 """Run one of a plan's voxel-wise tests on its maps, and say what a reader should know of it."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -21,10 +20,7 @@ def run_test(
     model: GroupModel, region: Path | None, radius: float | None, seed: int, threads: int
 ) -> tuple[GroupResult, list[Note]]:
     """Test a model, within the image `region` if one is given. `radius` says it is one sphere."""
-    data = load_files(model.maps, threads)
-    if len(model.maps) == 2:
-        first, second = np.split(data.values, 2)
-        data = replace(data, values=first.astype(float) - second)
+    data = load_files(model.maps, threads, model.test.min_coverage)
     result = infer(
         data,
         model.design,
@@ -32,9 +28,11 @@ def run_test(
         region=read_mask(region) if region else None,
         radius=radius,
         variance_groups=model.variance_groups,
+        equal_variances=model.test.mixed_effects is False,
         threads=threads,
     )
-    return result, [*model.notes, *(Note(text, True) for text in _warnings(model, data, result))]
+    warnings = (Note(text, True) for text in _warnings(model, data, result))
+    return result, [*model.notes, *_coverage_notes(model, data, result), *warnings]
 
 
 def surviving(clusters: pd.DataFrame, labels: np.ndarray, other: GroupResult) -> pd.DataFrame:
@@ -47,18 +45,33 @@ def surviving(clusters: pd.DataFrame, labels: np.ndarray, other: GroupResult) ->
     return table.astype({"cluster": int, "n_voxels": int}).assign(n_surviving=counts)
 
 
+def _coverage_notes(model: GroupModel, data: Maps, result: GroupResult) -> Iterator[Note]:
+    """Tell of voxels that are tested without someone, and of those that too few have."""
+    if data.counts is None or data.coverage is None or not result.mask.any():
+        return
+    lost = int(((data.counts > 0) & ~result.mask).sum()) - result.details["n_constant"]
+    if not lost and not result.details["n_partial"]:
+        return
+    least, typical = data.coverage.argmin(), np.median(data.coverage)
+    text = (
+        f"{model.title}: {result.details['n_partial']:,} of {result.mask.sum():,} voxels are "
+        f"tested without participants who lack them or have next to no weight there, and "
+        f"{lost:,} more are not tested because too few have them."
+    )
+    if data.coverage[least] < typical:
+        text += (
+            f" {model.participants[least]} has the fewest: {data.coverage[least]:,}, against a "
+            f"typical {typical:,.0f}."
+        )
+    yield Note(text, warn=min(data.mask.sum(), data.coverage[least]) < 0.8 * typical)
+
+
 def _warnings(model: GroupModel, data: Maps, result: GroupResult) -> Iterator[str]:
     title, details, test = model.title, result.details, model.test
     if details["correction"] != test.correction:
         yield (
             f"group.{model.name}: the images are a list of regions, which form no clusters, so "
             "peak_permutation corrects over them."
-        )
-    if data.coverage is not None and data.mask.sum() < 0.8 * np.median(data.coverage):
-        least = model.participants[data.coverage.argmin() % len(model.participants)]
-        yield (
-            f"{title}: only {data.mask.sum():,} voxels have data in everyone, against "
-            f"{np.median(data.coverage):,.0f} in a typical participant. {least} has the fewest."
         )
     if details["n_constant"]:
         yield f"{title}: {details['n_constant']:,} voxels that do not vary were left out."
@@ -71,8 +84,8 @@ def _warnings(model: GroupModel, data: Maps, result: GroupResult) -> Iterator[st
             f"group.{model.name}: {len(model.participants)} participants are too few for a "
             f"permutation test to be sure of reaching p = {test.level:g}, whatever the data."
         )
-    if details["understated"]:
-        remedy = "The corrected p values allow for that, by flipping signs in place of permuting."
-        if not rearranged:
-            remedy = "Its p values are too small: use `variance_by`, or a permutation correction."
-        yield f"{title}: the smaller group is the more variable. {remedy}"
+    if details["understated"] and not (rearranged and rearranged.flips):
+        yield (
+            f"{title}: those who weigh most in the effect are the most variable, so its p values "
+            "are too small. Use the default correction, `mixed_effects` and `variance_by`."
+        )

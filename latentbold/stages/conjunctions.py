@@ -30,7 +30,7 @@ def run(analysis: Imaging, sample: SavedSample, tests: list[GroupMap] | None) ->
                 study = studies[other or THIS]
                 own = study.tests if other and isinstance(study, SavedStudy) else tests or []
                 finished = finished_test(study.name, own, contrast, test)
-                terms.append(_term(title, study, contrast, finished, spec.null == "global"))
+                terms.append(_term(title, study, contrast, finished, spec))
             pairs = possibly_dependent(terms) if spec.null == "global" else []
             sources = [source for term in terms if (source := term.finished or term.maps)]
             key = ConjunctionMap.key(name)
@@ -56,16 +56,19 @@ def finished_test(
     return found[0] if found else None
 
 
-def _term(title: str, study: Study, contrast: str, test: GroupMap | None, with_maps: bool) -> Term:
+def _term(
+    title: str, study: Study, contrast: str, test: GroupMap | None, spec: Conjunction
+) -> Term:
     if test is None:
-        return Term(title, study, None, MapFiles.of(study.rows(contrast)))
+        return Term(title, study, None, MapFiles.of(study.rows(contrast), spec.mixed_effects))
     maps = None
-    if with_maps and (people := tested_in(test)):
+    if spec.null == "global" and (people := tested_in(test)):
         with suppress(InputError):  # the study's folder may have been copied without its maps
             rows = study.rows(contrast)
             files = MapFiles.of(rows[rows.index.isin(people)])
             maps = files if all(path.exists() for path in files.paths) else None
-    return Term(title, study, TMap(test.t_map, test.mask, test.dof), maps)
+    z = test.z_map if test.n_partial else None
+    return Term(title, study, TMap(test.t_map, test.mask, test.dof, z), maps)
 
 
 def _write(

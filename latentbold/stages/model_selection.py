@@ -42,7 +42,9 @@ def _select(
 ) -> SelectionMaps:
     glms = list(evidence[0].maps)
     images = [own.maps[glm] for glm in glms for own in evidence]
-    maps = group.load_maps(images, [own.mask for own in evidence] * len(glms), threads=work.threads)
+    maps = group.load_maps(
+        images, [own.mask for own in evidence] * len(glms), threads=work.threads, min_coverage=1
+    )
     values = maps.values.reshape(len(glms), len(evidence), -1).swapaxes(0, 1)
     result = group.random_effects(values, threads=work.threads)
     files: dict[str, dict[str, Path]] = {glm: {} for glm in glms}

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from latentbold.core.errors import Note, blame
@@ -209,7 +210,13 @@ def _write_test(work: Work, voxel_test: VoxelTest, start: str, space: str | None
     work.notes(notes)
     files = write_result(work, result, start, result.details["correction"], test.atlas)
     matrix = model.design.matrix.reset_index(names="participant_id", allow_duplicates=True)
-    features = ("where", "studies", "paired", "mixed_effects", "variance_by")
+    features = [name for name in ("where", "studies", "paired") if getattr(test, name)]
+    if model.variance_groups is not None:
+        features.append("variance_by")
+    if result.counts is not None:
+        everywhere = np.ones(result.counts.shape, bool)
+        image = result.geometry.image(result.counts[everywhere], everywhere)
+        files["count_map"] = work.image(names.statmap(start, "n"), image)
     return GroupMap(
         test=model.name,
         contrast=model.contrast,
@@ -221,7 +228,8 @@ def _write_test(work: Work, voxel_test: VoxelTest, start: str, space: str | None
         status="tested" if result.details["n_searched"] else "not testable",
         n_significant=int(result.clusters["significant"].sum()),
         covariates=", ".join(test.covariates or test.design) or None,
-        sample=", ".join(name for name in features if getattr(test, name)) or PLAIN,
+        sample=", ".join(features) or PLAIN,
+        weights="mixed effects" if model.maps[0].variances else None,
         space=space,
         search=test.mask,
         design=work.table(f"{start}_matrix.tsv", matrix),

@@ -65,6 +65,11 @@ class GroupDesign:
         """Whether adding a constant to everyone's data would change the effect."""
         return not self.is_nuisance(np.ones((len(self.matrix), 1)))
 
+    @property
+    def compares_groups(self) -> bool:
+        """Whether the tested columns only sort participants into groups, and hold no score."""
+        return bool(self.matrix.loc[:, self.contrast.any(axis=0)].nunique().max() <= 3)
+
     def partition(self) -> tuple[np.ndarray, np.ndarray]:
         """The same model as (tested, nuisance): the tested columns' weights are the effects."""
         matrix = self.matrix.to_numpy(float)

@@ -21,6 +21,10 @@ class LinearFit:
         Orthonormal: the tested effects first, then the nuisance.
     residuals, null_residuals : ndarray, shape (participants, columns)
         What is left by the whole design, and by the nuisance alone.
+    total : ndarray, shape (columns,)
+        The data's sum of squares.
+    present : boolean ndarray, shape (participants, 1 or columns)
+        Who takes part in each column.
     """
 
     design: GroupDesign
@@ -30,17 +34,31 @@ class LinearFit:
     basis: np.ndarray
     residuals: np.ndarray
     null_residuals: np.ndarray
+    total: np.ndarray
+    present: np.ndarray
     weighted: bool
+
+    @property
+    def dof(self) -> np.ndarray:
+        """The residual degrees of freedom, which are fewer where a participant is missing."""
+        return np.asarray(self.present.sum(axis=0) - len(self.basis))
+
+    @property
+    def leverage(self) -> np.ndarray:
+        """How far each participant's value decides its own fitted value, from 0 to 1."""
+        return np.asarray((self.basis**2).sum(axis=0))
 
 
 def fit(values: np.ndarray, design: GroupDesign, variances: np.ndarray | None = None) -> LinearFit:
     """Fit `values` (participants, columns) by least squares.
 
     `variances`, of shape (participants, 1 or columns), gives weighted least squares; they need
-    only be right up to a factor, which is estimated from the residuals.
+    only be right up to a factor, which is estimated from the residuals. An infinite variance
+    leaves a participant out of a column.
     """
     scale = np.ones((len(values), 1)) if variances is None else 1 / np.sqrt(variances)
-    data = values * scale
+    present = scale > 0
+    data = np.where(present, values, 0) * scale
     columns = np.column_stack(design.partition())
     basis = orthonormal_basis(columns, scale)
     length = dot(basis[0], columns[:, :1] * scale)
@@ -48,9 +66,9 @@ def fit(values: np.ndarray, design: GroupDesign, variances: np.ndarray | None = 
     null_residuals = project_out(data, basis[rank:])
     residuals = project_out(null_residuals, basis[:rank])
     scores = np.stack([dot(vector, null_residuals) for vector in basis[:rank]])
-    unexplained = dot(residuals, residuals)
-    sigma = np.sqrt(unexplained / design.dof)
-    varies = unexplained > 1e-13 * dot(data, data)  # more than single-precision rounding
+    unexplained, total = dot(residuals, residuals), dot(data, data)
+    sigma = np.sqrt(unexplained / (present.sum(axis=0) - len(basis)))
+    varies = unexplained > 1e-13 * total  # more than single-precision rounding
     ratios = scores / np.where(varies, sigma, np.nan)
     statistic = ratios[0] if rank == 1 else (ratios**2).mean(axis=0)
     return LinearFit(
@@ -61,8 +79,21 @@ def fit(values: np.ndarray, design: GroupDesign, variances: np.ndarray | None = 
         basis,
         residuals,
         null_residuals,
+        total,
+        present,
         weighted=variances is not None,
     )
+
+
+def is_estimable(design: GroupDesign, present: np.ndarray) -> np.ndarray:
+    """Mark the columns of `present` whose participants suffice to fit and test the design."""
+    basis = np.linalg.qr(design.matrix.to_numpy(float))[0]
+    found = np.asarray(present.all(axis=0))
+    partial = present[:, ~found]
+    products = partial.T @ np.einsum("ni,nj->nij", basis, basis).reshape(len(basis), -1)
+    smallest = np.linalg.eigvalsh(products.reshape(-1, basis.shape[1], basis.shape[1]))[:, 0]
+    found[~found] = (smallest > 1e-8) & (partial.sum(axis=0) > basis.shape[1])
+    return found
 
 
 def orthonormal_basis(columns: np.ndarray, scale: np.ndarray) -> np.ndarray:

@@ -49,6 +49,8 @@ class GroupMap(Product):
     space: str | None = None
     search: str | None = None
     n_searched: int
+    n_partial: int = 0
+    weights: str | None = None
     threshold: float | None = None
     permutations: int | None = None
     rearranged: str | None = None
@@ -60,6 +62,7 @@ class GroupMap(Product):
     p_map: OutFile
     thresholded_map: OutFile
     mask: OutFile
+    count_map: OutFile | None = None
     cluster_labels: OutFile
     cluster_table: OutFile
     design: OutFile

@@ -88,7 +88,8 @@ def test_designs(tmp_path, table):
         "sites": 'contrasts = "a"\ncovariates = "site"\ncategorical = "site"\neffect = "site"',
         "pair": 'paired = ["a", "b"]\ncovariates = "score"\nuncentered = "score"',
     }
-    out = infer(tmp_path, "".join(f"[group.{k}]\n{v}\n{QUICK}" for k, v in tests.items()))
+    pooled = f'variance_by = "none"\n{QUICK}'
+    out = infer(tmp_path, "".join(f"[group.{k}]\n{v}\n{pooled}" for k, v in tests.items()))
     a, b = (at(stack(tmp_path, name), SITE) for name in "ab")
     line = stats.linregress(table["score"][::3], a - b)
     for name, expected in {
@@ -109,7 +110,7 @@ def test_mixed_effects_discount_a_noisy_participant(tmp_path, table):
     for name, value in (("small.nii", 0.3), ("large.nii", 3600)):
         save(tmp_path / name, np.full(SHAPE, value))
     write_table(tmp_path, table.assign(variance=["large.nii"] + ["small.nii"] * 13))
-    out = infer(tmp_path, f"[group.plain]\n{QUICK}[group.mixed]\nmixed_effects = true\n{QUICK}")
+    out = infer(tmp_path, f"[group.plain]\nmixed_effects = false\n{QUICK}[group.mixed]\n{QUICK}")
     assert at(image(out, "plain_stat-effect"), SITE) < 0
     assert at(image(out, "mixed_stat-effect"), SITE) == pytest.approx(3, abs=0.5)
 
@@ -339,7 +340,7 @@ def test_any_small_input_gives_a_report_unless_its_correction_cannot_be_made(tmp
     plan += '[roi]\n"1" = { image = "0.nii", threshold = 2 }\n' + hypothesis(name, "1")
     smooth = correction in ("cluster_rft", "peak_rft", "cluster_simulation")
     values = np.stack([nib.load(tmp_path / path).get_fdata() for _, _, path in rows])
-    has_cube = ndimage.binary_erosion(values.all(axis=0), np.ones((2, 2, 2))).any()
+    has_cube = ndimage.binary_erosion((values != 0).mean(axis=0) >= 0.8, np.ones((2, 2, 2))).any()
     thin = sum(shape > 1) > 1 and not has_cube  # a single row is a list of regions
     if (correction.endswith("_rft") and count < 5) or (smooth and thin):
         with pytest.raises(InputError, match="needs 4 degrees of freedom|too thin"):

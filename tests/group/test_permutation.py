@@ -81,7 +81,9 @@ def test_freedman_lane_by_brute_force(noise, effect, tail, blocks):
     null = np.array([turn(textbook(y, design)).max() for y in shuffled])
     observed = textbook(maps.values, design)
 
-    result = group.infer(maps, design, group.Settings("peak_permutation", tail))
+    result = group.infer(
+        maps, design, group.Settings("peak_permutation", tail), equal_variances=True
+    )
     assert result.values["F" if design.is_f else "t"] == pytest.approx(observed)
     expected = (null[:, None] >= turn(observed) - 1e-9).mean(axis=0)
     assert result.values["pcorr"] == pytest.approx(expected, abs=1.01 / 720)
@@ -124,7 +126,7 @@ def test_mixed_effects_maximise_the_restricted_likelihood_under_the_null(noise):
     within = random.lognormal(-1, 1, maps.values.shape)
     values = 0.7 * maps.values + np.sqrt(within) * random.normal(size=within.shape)
     design = group.group_design(pd.DataFrame({"x": random.normal(size=14)}), "x")
-    mixed = replace(maps, values=values, variances=within)
+    mixed = replace(maps, values=values, variances=within, min_coverage=1)
     result = group.infer(mixed, design, group.Settings("peak_permutation", permutations=50))
     x = design.matrix.to_numpy()
 
@@ -145,9 +147,9 @@ def test_mixed_effects_maximise_the_restricted_likelihood_under_the_null(noise):
 def test_a_small_noisy_group_is_not_permuted(noise):
     maps = noise(20)
     design = group.group_design(pd.DataFrame({"g": ["a"] * 6 + ["b"] * 14}), "g")
-    assert not variances.is_understated(linear_model.fit(maps.values, design))
+    assert variances.understatement(linear_model.fit(maps.values, design)) < 1.15
     maps.values[:6] *= 2
-    result = group.infer(maps, design, group.Settings(permutations=50))
+    result = group.infer(maps, design, group.Settings(permutations=50), equal_variances=True)
     assert result.details["rearranged"] == "sign flips"
 
 

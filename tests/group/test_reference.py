@@ -87,7 +87,7 @@ def test_false_discovery_rate(reference):
 @pytest.fixture
 def second_level(reference):
     folder = reference / "rft/second_level"
-    maps = group.load_maps(nib.four_to_three(nib.load(folder / "contrasts.nii.gz")))
+    maps = group.load_maps(nib.four_to_three(nib.load(folder / "contrasts.nii.gz")), min_coverage=1)
     table = pd.read_csv(folder / "participants.tsv", sep="\t", dtype={"group": str})
     designs = {
         "one_sample": None,
