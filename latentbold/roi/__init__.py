@@ -8,6 +8,7 @@ __all__, __getattr__, __dir__ = exports(
         "latentbold.geometry.maps": "load_map",
         "latentbold.geometry.volumes": "Grid sample",
         ".regions": "Region from_image spheres",
-        ".statistics": "RegionTest holm region_test sample_size",
+        ".power": "sample_size",
+        ".statistics": "Precision RegionTest holm region_test",
     },
 )
