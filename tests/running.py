@@ -70,8 +70,6 @@ def _main(words, environment, streams):
     main()
 
 
-
-
 def read_tsv(path):
     return pd.read_csv(path, sep="\t")
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +16,7 @@ from scipy.special import gammaln
 from latentbold.core.errors import InputError, Note, listing
 from latentbold.glm.model import Estimate, Model
 from latentbold.glm.noise import Noise, estimate_noise
+from latentbold.glm.pass_band import pass_band, within
 from latentbold.glm.regression import for_each_class
 from latentbold.glm.series import Flags, Mapper, Series, cosine_transform
 from latentbold.stats.estimability import Floats
@@ -167,6 +168,10 @@ class Comparison:
         task = cosine_transform(self._task(run) / self.norms)
         nuisance = _basis(cosine_transform(self._nuisance(run)))
         union = _basis(np.hstack([task, nuisance]))
+        band = pass_band(series, union, self.settings.noise_model)
+        if band < series.n_volumes:
+            series, task = series.lowest(band), task[:band]
+            nuisance, union = within(nuisance, band)[0], within(union, band)[0]
         noise = estimate_noise(series, union, self.settings.noise_model, mapper)
         return [
             _fold(series, scale, task, nuisance, noise, rows, mapper)
@@ -220,6 +225,25 @@ class Comparison:
 
 def _basis(columns: Floats) -> Floats:
     return orth(columns / np.maximum(np.linalg.norm(columns, axis=0), 1e-150), rcond=1e-9)
+
+
+def baseline_of(models: Mapping[str, Model], modulators: Collection[str]) -> Model:
+    """Make the GLM of just those unmodulated regressors that all of `models` have, by any name."""
+    first, *others = models.values()
+
+    def columns(model: Model, names: Sequence[str]) -> Floats:
+        return np.vstack([design.reindex(columns=names, fill_value=0) for design in model.designs])
+
+    def is_shared(name: str) -> bool:
+        own = columns(first, [name])
+        return all(
+            np.isclose(columns(other, other.task), own).all(axis=0).any() for other in others
+        )
+
+    task = [name for name in first.task if name not in modulators and is_shared(name)]
+    dropped = [name for name in first.task if name not in task]
+    designs = [design.drop(columns=dropped, errors="ignore") for design in first.designs]
+    return replace(first, designs=designs, task=task, contrasts={})
 
 
 def comparison_notes(about: str, models: Mapping[str, Model]) -> Iterator[Note]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,47 +15,14 @@ import numpy as np
 from pydantic import PositiveInt
 
 from latentbold.core import limits
-from latentbold.core.errors import InputError
+from latentbold.core.errors import InputError, blame, listing
 from latentbold.core.validation import checked
-from latentbold.glm.combine import Pool
+from latentbold.glm.blanks import counted_volumes, stretches, without_blanks
+from latentbold.glm.estimation import Regression
 from latentbold.glm.evidence import Comparison
 from latentbold.glm.model import Estimate, Model
-from latentbold.glm.noise import estimate_noise
-from latentbold.glm.regression import RunFit, regress
-from latentbold.glm.series import Flags, Mapper, Recording, Series, cosine_transform
-from latentbold.stats.estimability import Estimability, Floats
-
-
-class _Regression:
-    """One GLM's progress through the runs."""
-
-    def __init__(self, model: Model, n_voxels: int) -> None:
-        self.settings = model
-        self.low_passed: list[int] = []
-        self.space = Estimability(model.designs, model.task if model.runs == "concatenate" else ())
-        self.pools = [Pool(p, model.combine, n_voxels) for p in self.space.plan(model.contrasts)]
-
-    def measure(self, run: int, series: Series, scale: Floats, mapper: Mapper) -> RunFit | None:
-        weights = [p.pooling.shares[run].weights for p in self.pools if run in p.pooling.shares]
-        if not weights:
-            return None
-        basis = cosine_transform(self.space.runs[run].basis)
-        noise = estimate_noise(series, basis, self.settings.noise_model, mapper)
-        return regress(series, scale, basis, np.vstack(weights), noise, mapper)
-
-    def add(self, run: int, fit: RunFit | None, mapper: Mapper) -> None:
-        start = 0
-        if fit and fit.noise.low_passed:
-            self.low_passed.append(run)
-        for pool in self.pools:
-            if fit and (share := pool.pooling.shares.get(run)):
-                pool.add(run, fit, slice(start, start + len(share.of)), mapper)
-                start += len(share.of)
-
-    def estimates(self, mask: Flags, mapper: Mapper) -> dict[str, Estimate]:
-        f_tests = [name for name, rows in self.settings.contrasts.items() if len(rows) > 1]
-        found = dict(pair for pool in self.pools for pair in pool.estimates(mask, f_tests, mapper))
-        return {name: found[name] for name in self.settings.contrasts}
+from latentbold.glm.regional import Averaging, RunMeans
+from latentbold.glm.series import Flags, Mapper, Recording
 
 
 @dataclass
@@ -66,12 +33,25 @@ class Fit:
     ----------
     contrasts : by GLM, then by contrast.
     evidence : by comparison, then by GLM; each has the one map ``cvlme``.
-    low_passed : by GLM, the runs that seem to be low-pass filtered, which no noise model suits.
+    pass_bands : by GLM, then by low-pass filtered run, the share of its frequencies fitted.
+    blank : for each run, the volumes that held no data and were taken out of every fit.
+    means : by key of ``averaged``, each run's regional means.
     """
 
     contrasts: dict[Any, dict[str, Estimate]]
     evidence: dict[Any, dict[str, Estimate]]
-    low_passed: dict[Any, list[int]]
+    pass_bands: dict[Any, dict[int, float]]
+    blank: list[list[int]]
+    means: dict[Any, list[RunMeans]]
+
+    @property
+    def low_passed(self) -> dict[Any, list[int]]:
+        """By GLM, the runs that were low-pass filtered."""
+        return {key: sorted(runs) for key, runs in self.pass_bands.items()}
+
+
+class _BlankVolumes(Exception):
+    """A run has blank volumes for which the designs have no regressors."""
 
 
 @checked
@@ -81,10 +61,13 @@ def fit_glms(
     models: Mapping[Any, Model],
     comparisons: Mapping[Any, Mapping[str, Model]] | None = None,
     *,
+    averaged: Mapping[Any, tuple[Model, Mapping[str, Flags]]] | None = None,
     threads: PositiveInt = 1,
     scratch: Path | None = None,
 ) -> Fit:
     """Fit GLMs, and compare sets of GLMs, from one read of each image.
+
+    Blank volumes are taken out of the fit. They change the designs, so they cost further reads.
 
     Parameters
     ----------
@@ -96,29 +79,68 @@ def fit_glms(
         The GLMs whose contrasts are wanted.
     comparisons
         Sets of GLMs whose cross-validated log evidence is wanted.
+    averaged
+        GLMs, each with the masks of regions whose mean series are wanted as that GLM sees them.
     threads
         How many cores to use. Results do not depend on it.
     scratch
         Where comparisons keep their temporary file.
     """
-    mask, comparisons = np.asarray(mask, bool), comparisons or {}
-    _check(images, mask, [*models.values(), *(m for c in comparisons.values() for m in c.values())])
+    mask, comparisons, averaged = np.asarray(mask, bool), comparisons or {}, averaged or {}
+    every = [*models.values(), *(m for c in comparisons.values() for m in c.values())]
+    _check(images, mask, [*every, *(model for model, _ in averaged.values())])
     n_voxels = int(mask.sum())
-    regressions = {key: _Regression(model, n_voxels) for key, model in models.items()}
-    compared = {key: Comparison(group, n_voxels, scratch) for key, group in comparisons.items()}
-    jobs: list[_Regression | Comparison] = [*regressions.values(), *compared.values()]
-    with _cores(threads) as mapper:
-        measure = partial(_measure, images, mask, jobs, mapper)
-        for run, found in enumerate(_in_order(measure, len(images), threads)):
-            for job in jobs:
-                job.add(run, found.pop(job), mapper)
-        jobs.clear()
-        low_passed = {key: regression.low_passed for key, regression in regressions.items()}
-        return Fit(
-            {key: regressions.pop(key).estimates(mask, mapper) for key in models},
-            {key: comparison.evidence(mask, mapper) for key, comparison in compared.items()},
-            low_passed,
-        )
+
+    def fit(blank: list[list[int]]) -> Fit:
+        with _blaming(images, blank):
+            mended = partial(without_blanks, blank=blank)
+            regressions = {key: Regression(mended(m), n_voxels) for key, m in models.items()}
+            compared = {
+                key: Comparison({name: mended(m) for name, m in group.items()}, n_voxels, scratch)
+                for key, group in comparisons.items()
+            }
+            means = {key: Averaging(mended(m), own, mask) for key, (m, own) in averaged.items()}
+        jobs: list[Any] = [*regressions.values(), *compared.values(), *means.values()]
+        with _cores(threads) as mapper:
+            measure = partial(_measure, images, mask, jobs, any(blank), mapper)
+            for run, found in enumerate(_in_order(measure, len(images), threads)):
+                for job in jobs:
+                    job.add(run, found.pop(job), mapper)
+            jobs.clear()
+            bands = {key: regression.pass_bands for key, regression in regressions.items()}
+            return Fit(
+                {key: regressions.pop(key).estimates(mask, mapper) for key in models},
+                {key: comparison.evidence(mask, mapper) for key, comparison in compared.items()},
+                bands,
+                blank,
+                {
+                    key: [RunMeans(*run, gaps) for run, gaps in zip(job.runs, blank, strict=True)]
+                    for key, job in means.items()
+                },
+            )
+
+    with suppress(_BlankVolumes):
+        return fit([[] for _ in images])
+    return fit([np.flatnonzero(Recording(image, mask).blank).tolist() for image in images])
+
+
+@contextmanager
+def _blaming(images: Sequence[Any], blank: list[list[int]]) -> Iterator[None]:
+    """Where designs fail without their blank volumes, say which images have those."""
+    try:
+        yield
+    except InputError as error:
+        if not any(blank):
+            raise
+        found = [
+            f"{image.get_filename() or 'an image'} ({listing(stretches(volumes), 5)})"
+            for image, volumes in zip(images, blank, strict=True)
+            if volumes
+        ]
+        raise InputError(
+            f"Without the blank volumes of {listing(found)}: {error} Preprocess the run again, or "
+            "add it to data.exclude."
+        ) from None
 
 
 def _check(images: Sequence[Any], mask: Flags, models: Sequence[Model]) -> None:
@@ -133,10 +155,17 @@ def _check(images: Sequence[Any], mask: Flags, models: Sequence[Model]) -> None:
 
 
 def _measure(
-    images: Sequence[Any], mask: Flags, jobs: Sequence[Any], mapper: Mapper, run: int
+    images: Sequence[Any],
+    mask: Flags,
+    jobs: Sequence[Any],
+    blanks_known: bool,
+    mapper: Mapper,
+    run: int,
 ) -> dict[Any, Any]:
     """Read one run, prepare it once for each smoothing and scaling, and give it to every job."""
     (recording,) = mapper(Recording, [images[run]], [mask])
+    if recording.blank.any() and not blanks_known:
+        raise _BlankVolumes
     groups: dict[Hashable, list[Any]] = {}
     for job in jobs:
         key = job.settings.smoothing_fwhm, job.settings.scaling == "none"
@@ -149,12 +178,9 @@ def _measure(
             settings.smoothing_fwhm, usable, mapper, last=index == len(groups)
         )
         for job in group:
-            # A column with one non-zero value takes its volume out of the fit, and of the mean.
-            filled = job.settings.designs[run].to_numpy(float) != 0
-            counted = ~filled[:, filled.sum(axis=0) == 1].any(axis=1)
-            found[job] = job.measure(
-                run, series, series.scale(job.settings.scaling, counted), mapper
-            )
+            scale = series.scale(job.settings.scaling, counted_volumes(job.settings.designs[run]))
+            with blame(recording.name):
+                found[job] = job.measure(run, series, scale, mapper)
         del series
     return found
 

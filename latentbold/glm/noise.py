@@ -23,8 +23,7 @@ _BANDS = 24
 _SAMPLE = 2000
 _PRIOR_VOXELS = 2.0
 _PASSES = 60
-_MOST_CLASSES = 128
-_EMPTY_BAND = 0.25
+MOST_CLASSES = 128
 
 
 @dataclass(frozen=True)
@@ -36,13 +35,11 @@ class Noise:
     labels : each voxel's class.
     spectra : classes by frequencies; each has a mean of 1 over the frequencies that count.
     uncertainty : variance of the logarithm of an estimated noise power.
-    low_passed : whether the highest frequencies are emptier than any candidate allows.
     """
 
     labels: NDArray[np.uint8]
     spectra: Floats
     uncertainty: float = 0.0
-    low_passed: bool = False
 
 
 class _Bands:
@@ -90,11 +87,11 @@ def _likelihood(power: Singles, expected: Floats, dof: Floats) -> Singles:
     return np.exp(np.maximum(scale, -50, out=scale), out=scale)
 
 
-def _prior(likelihood: Singles) -> Singles:
+def _prior(likelihood: Singles, passes: int) -> Singles:
     """How common each candidate is, by expectation maximisation."""
     n_voxels, n_candidates = likelihood.shape
     prior = np.full(n_candidates, 1 / n_candidates, np.float32)
-    for _ in range(_PASSES):
+    for _ in range(passes):
         counts = prior * ((1 / (likelihood @ prior)) @ likelihood)
         prior = (counts + _PRIOR_VOXELS / n_candidates) / (n_voxels + _PRIOR_VOXELS)
     return prior
@@ -123,7 +120,7 @@ def _classes(shapes: Singles) -> NDArray[np.intp]:
         cells -= cells.min(axis=0)
         codes = np.ravel_multi_index(tuple(cells.T), tuple(cells.max(axis=0) + 1))
         used = np.unique(codes)
-        if len(used) <= _MOST_CLASSES:
+        if len(used) <= MOST_CLASSES:
             return np.searchsorted(used, codes)
         step *= 1.25
 
@@ -131,14 +128,16 @@ def _classes(shapes: Singles) -> NDArray[np.intp]:
 class _Survey:
     """What a sample of voxels says of the candidates, each multiplied by ``peaks`` band by band."""
 
-    def __init__(self, sample: Singles, bands: _Bands, spectra: Floats, peaks: Floats) -> None:
+    def __init__(
+        self, sample: Singles, bands: _Bands, spectra: Floats, peaks: Floats, learn: bool = True
+    ) -> None:
         self.peaks = peaks
         expected = bands.expected(spectra * np.repeat(peaks, np.diff(bands.edges)))
         level = np.exp(np.log(expected) @ bands.dof / bands.dof.sum())[:, None]
         self.expected = expected / level
         self.at_knots = (spectra[:, bands.knots] / level).astype(np.float32)
         likelihood = _likelihood(sample, self.expected, bands.dof)
-        self.prior = _prior(likelihood)
+        self.prior = _prior(likelihood, _PASSES if learn else 0)
         posterior = likelihood * self.prior / (likelihood @ self.prior)[:, None]
         logs = np.log(self.at_knots)
         spread = np.mean(posterior @ logs**2 - (posterior @ logs) ** 2)
@@ -169,7 +168,8 @@ def _survey(sample: Singles, bands: _Bands, spectra: Floats) -> _Survey:
 def estimate_noise(series: Series, basis: Floats, model: str, mapper: Mapper = map) -> Noise:
     """Estimate the noise that a design leaves; ``basis`` spans its cosine transform, orthonormally.
 
-    Voxels that are not usable play no part, and are put in class 0.
+    Voxels that are not usable play no part, and are put in class 0. Regions get a class each, from
+    an even prior, so that adding one does not change the others.
     """
     labels = np.zeros(len(series.usable), np.uint8)
     if model == "ols":
@@ -177,8 +177,13 @@ def estimate_noise(series: Series, basis: Floats, model: str, mapper: Mapper = m
     bands = _Bands(basis)
     voxels = np.flatnonzero(series.usable)
     sample = bands.power(series.coefficients[voxels[:: -(-len(voxels) // _SAMPLE)]])
-    survey = _survey(sample, bands, candidates(model, len(basis)))
-    kept, prior = _thinned(survey.prior)
+    spectra = candidates(model, series.n_volumes)[:, : len(basis)]
+    if series.are_voxels:
+        survey = _survey(sample, bands, spectra)
+        kept, prior = _thinned(survey.prior)
+    else:
+        survey = _Survey(sample, bands, spectra, np.ones(len(bands.dof)), learn=False)
+        kept, prior = survey.prior > 0, survey.prior
     expected = survey.expected[kept]
     # The root mean square over the posterior errs upwards where the power is least certain, which
     # offsets the heavier tails that this uncertainty gives to t.
@@ -190,10 +195,10 @@ def estimate_noise(series: Series, basis: Floats, model: str, mapper: Mapper = m
         return np.log(sums[:, :-1] / sums[:, -1:]) / 2
 
     shapes = np.concatenate(list(mapper(shape, range(0, len(labels), _BLOCK))))[voxels]
-    labels[voxels] = classes = _classes(shapes)
+    labels[voxels] = classes = _classes(shapes) if series.are_voxels else np.arange(len(voxels))
     means = np.stack([np.bincount(classes, knot) for knot in shapes.T]) / np.bincount(classes)
     frequencies = np.log1p(np.arange(len(basis)))
     found = np.exp([np.interp(frequencies, frequencies[bands.knots], mean) for mean in means.T])
     found *= np.repeat(survey.peaks, np.diff(bands.edges))
     found /= (found @ bands.left / bands.left.sum())[:, None]
-    return Noise(labels, found, survey.uncertainty, bool(survey.misfit[-1] < _EMPTY_BAND))
+    return Noise(labels, found, survey.uncertainty if series.are_voxels else 0.0)

@@ -48,7 +48,7 @@ def regress(
     estimates = np.empty((len(scale), len(weights)), np.float32)
     dispersion = np.empty(len(scale), np.float32)
     # Giving the mean back only matters to a contrast on the constant, and costs one row.
-    level = series.mean.astype(float) * np.sqrt(len(basis))
+    level = series.mean.astype(float) * np.sqrt(series.n_volumes)
 
     def one_class(whitener: Floats, blocks: list[NDArray[np.intp]]) -> Floats:
         model = OLSModel(basis * whitener[:, None])

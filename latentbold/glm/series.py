@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -32,11 +32,24 @@ class Series:
     """The cosine transform of each voxel's series less its mean, with the mean kept apart.
 
     Only the rows of ``usable`` voxels mean anything. Voxels are in Fortran order.
+
+    Attributes
+    ----------
+    n_volumes : the run's length. There are fewer coefficients if only a pass band is kept.
+    pass_band : how many of the lowest frequencies to fit, if that is known already.
+    are_voxels : whether the rows may learn about their noise from one another, as regions may not.
     """
 
     coefficients: Singles
     mean: Singles
     usable: Flags
+    n_volumes: int
+    pass_band: int | None = None
+    are_voxels: bool = True
+
+    def lowest(self, count: int) -> Series:
+        """Keep only the lowest frequencies."""
+        return replace(self, coefficients=self.coefficients[:, :count])
 
     def scale(self, scaling: str, counted: Flags) -> NDArray[np.float64]:
         """Give each voxel's factor, from its mean over the ``counted`` volumes."""
@@ -55,6 +68,11 @@ class Recording:
 
     In that layout a volume is cheap to write, and a block can be transposed where it lies, so that
     the run is held in memory once.
+
+    Attributes
+    ----------
+    blank : the volumes in which most of the brain is zero or not a number. Each voxel's mean stands
+        in for them, so a design must take them out of the fit.
     """
 
     def __init__(self, image: Any, mask: Flags) -> None:
@@ -65,9 +83,14 @@ class Recording:
         self.width = min(_BLOCK, self.n_voxels)
         self.index = index = self._blocked(index)
         self.blocks = np.empty((len(index), image.shape[3], self.width), np.float32)
+        filled = np.empty(image.shape[3], int)
         with np.errstate(all="ignore"):
             for volume, values in enumerate(self.geometry.stream(image, index)):
                 self.blocks[:, volume] = values
+                filled[volume] = np.count_nonzero(np.abs(values.ravel()[: self.n_voxels]) > 0)
+            self.blank = filled < filled.max() / 2
+            for block in self.blocks if self.blank.any() else ():
+                block[self.blank] = block[~self.blank].mean(axis=0, dtype=float)
             summary = np.stack([_describe(block) for block in self.blocks], axis=1)
         self._mean, self._sd = summary.reshape(2, -1)[:, : self.n_voxels]
 
@@ -81,7 +104,7 @@ class Recording:
         if not varying.any():
             raise InputError(
                 f"{self.name}: every voxel in the brain mask is constant or has a missing value. "
-                "Check that the mask belongs to this image and that no volume is empty."
+                "Check that the mask belongs to this image."
             )
         if scaling == "none":
             return varying
@@ -105,7 +128,9 @@ class Recording:
         groups = np.array_split(blocks, -(-len(blocks) // 8))
         means = np.concatenate(list(mapper(_transform, groups))).ravel()
         coefficients = blocks.reshape(-1, blocks.shape[1])
-        return Series(coefficients[: self.n_voxels], means[: self.n_voxels], usable)
+        return Series(
+            coefficients[: self.n_voxels], means[: self.n_voxels], usable, len(self.blank)
+        )
 
     def _smooth(self, blocks: Singles, fwhm: float, usable: Flags, mapper: Mapper) -> None:
         """Replace each voxel by a Gaussian-weighted mean of the usable voxels around it."""

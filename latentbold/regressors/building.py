@@ -18,10 +18,8 @@ from latentbold.regressors.events import spread
 from latentbold.regressors.names import modulated
 from latentbold.regressors.selection import EventSelector, RunTiming, matches
 from latentbold.regressors.settings import DesignSpec
-from latentbold.stats.estimability import Estimability, Pooling
+from latentbold.stats.estimability import FEWEST_DOF, Estimability, Pooling
 from latentbold.tables.columns import TRIAL_KEY, column
-
-FEWEST_DOF = 5
 
 
 class Vif(NamedTuple):

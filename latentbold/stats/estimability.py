@@ -16,6 +16,7 @@ Floats = NDArray[np.float64]
 Weights = Sequence[Mapping[str, float]]
 """A contrast: weights by regressor name; one row for t, several for F."""
 
+FEWEST_DOF = 5
 _RANK = 1e-9
 _ZERO = 1e-6
 
