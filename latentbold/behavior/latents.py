@@ -65,3 +65,9 @@ def with_latents(
             for source in names_in(expression):
                 column(table, source)
     return table
+
+
+def made_from(name: str, derived: Mapping[str, str]) -> set[str]:
+    """Give a column's name and those of all that it is derived from, spelt for comparison."""
+    expressions = derived_from([name], derived).values()
+    return {fold(each) for each in [name, *(n for text in expressions for n in names_in(text))]}

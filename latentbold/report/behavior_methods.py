@@ -55,6 +55,12 @@ def _about(name: str, fit: FitSection, model: Model) -> str:
     if reading:
         text += f" It reads the trials with {'; '.join(starmap(pair, reading.items()))}."
     text += "".join(f" {key} is held at {value:g}." for key, value in fit.set.items())
+    for key, kind in model.parameters.items():
+        if kind.or_midpoint and key not in {*fit.set, *freed}:
+            text += (
+                f" {key} is held, for all participants, at {kind.held:g} or at the midpoint of the "
+                "outcomes, whichever gives their choices the higher likelihood."
+            )
     if model.state:
         reset = None if fit.reset == "none" else fit.reset or model.reset
         text += (

@@ -17,7 +17,8 @@ from latentbold.core.errors import blame
 from latentbold.dataset import Dataset, TrialsTable
 from latentbold.dataset.sources import EventSource
 from latentbold.stages.analysis import Analysis
-from latentbold.stages.fits import FitInputs, event_sources, fit_inputs
+from latentbold.stages.fits import event_sources, fit_inputs
+from latentbold.store.fit_inputs import FitInputs
 from latentbold.store.fits import BehaviorTables, Fits, SavedFit, read_fit
 from latentbold.store.products import Tables
 from latentbold.store.records import Work

@@ -1,64 +1,30 @@
 """Fit the plan's learning models. Numba is loaded only where a fit is due."""
 
 import logging
-from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from latentbold.behavior.data.coding import Coding, assumptions, survey
 from latentbold.behavior.data.setup import Setup
-from latentbold.behavior.data.trials import Trials
 from latentbold.behavior.estimation.groups import LEAST_FOR_A_PRIOR, require_priors
 from latentbold.behavior.registry import find_model
-from latentbold.behavior.settings import FitOptions, Method
+from latentbold.behavior.settings import FitOptions
 from latentbold.bids_templates.catalog import Template
 from latentbold.core.errors import Note, blame, for_each, listing
 from latentbold.dataset import Dataset, TrialsTable
 from latentbold.dataset.sources import EventSource
 from latentbold.plan import Plan
-from latentbold.stages.analysis import Analysis
-from latentbold.store.fits import Fits, SavedFit, TrialSurvey, fit_bytes, fit_file
+from latentbold.stages.analysis import IMAGING, Analysis
+from latentbold.store.fit_inputs import FitInputs
+from latentbold.store.fits import Fits, Origins, SavedFit, Starts, TrialSurvey, fit_bytes, fit_file
 from latentbold.store.folder import Store
 from latentbold.store.products import Tables
 from latentbold.store.records import Work
 from latentbold.tables.columns import as_text, column
 from latentbold.tables.syntax import derived_from
 
-if TYPE_CHECKING:
-    from latentbold.behavior.data.sample import Sample
-
 log = logging.getLogger("latentbold")
+_PROBED = 3  # participants, to find what their latents are computed from
 _AT_ONCE = 100  # individual fits, each of which holds a file descriptor
-
-
-@dataclass(frozen=True)
-class FitInputs:
-    """All that a fit is made from. `derived` has the derived columns that it reads."""
-
-    setup: Setup
-    method: Method
-    groups: dict[str, str] | None
-    seed: int
-    derived: dict[str, str]
-    events: dict[str, EventSource]
-    _read: dict[str, Trials] = field(default_factory=dict, compare=False)
-
-    def of(self, participants: list[str]) -> "FitInputs":
-        """The inputs of only these participants."""
-        return replace(self, events={name: self.events[name] for name in participants})
-
-    def trials(self) -> dict[str, Trials]:
-        """Read the trials, and report every participant's problem at once."""
-        unread = [name for name in self.events if name not in self._read]
-        read = for_each(lambda name: Trials(self.events[name].read(), self.setup), unread)
-        self._read.update(zip(unread, read, strict=True))
-        return {name: self._read[name] for name in self.events}
-
-    def sample(self, coding: Coding) -> "Sample":
-        """Encode the trials for the compiled model."""
-        from latentbold.behavior.data.sample import Sample
-
-        return Sample(self.trials(), self.setup, coding)
 
 
 def fit(analysis: Analysis[Dataset | TrialsTable]) -> Fits:
@@ -78,13 +44,20 @@ def fit(analysis: Analysis[Dataset | TrialsTable]) -> Fits:
         if own.method == "hierarchical":
             require_priors(list(own.events), own.groups, f"behavior.{name}")
     store.make(Tables.key("behavior notes"), Work.tables, {}, _assumed(list(inputs), surveys))
-    fits = {}
+    fits, origins = {}, {}
+    glms = analysis.plan.glm.values() if analysis.command in IMAGING else ()
     for (name, own), found in zip(inputs.items(), surveys, strict=True):
+        coding = found.coding
+        if own.setup.open_starts:
+            coding = store.make(Starts.key(name), _starts, own, coding).coding
         if own.method == "individual":
-            fits[name] = _fit_each(store, own.of(sorted(analysis.participants)), found.coding)
+            fits[name] = _fit_each(store, own.of(sorted(analysis.participants)), coding)
         else:
-            fits[name] = store.make(SavedFit.key(name), _fit_together, own, found.coding)
-    return Fits(fits=fits)
+            fits[name] = store.make(SavedFit.key(name), _fit_together, own, coding)
+        if any(name in glm.behavior for glm in glms):
+            some = own.of(list(own.events)[:_PROBED])
+            origins[name] = store.make(Origins.key(name), _origins, some, coding)
+    return Fits(fits=fits, origins=origins)
 
 
 def event_sources(analysis: Analysis[Dataset | TrialsTable]) -> dict[str, EventSource]:
@@ -120,6 +93,22 @@ def _survey(work: Work, inputs: FitInputs) -> TrialSurvey:
     trials = list(inputs.trials().values())
     coding = survey(trials, inputs.setup)
     return TrialSurvey(coding=coding, assumptions=assumptions(trials, coding))
+
+
+def _starts(work: Work, inputs: FitInputs, coding: Coding) -> Starts:
+    from latentbold.behavior.estimation.starts import choose_starts, deciding
+
+    sample = inputs.of(deciding(list(inputs.events))).sample(coding)
+    sample.verify()
+    coding, notes = choose_starts(sample, inputs.method, work.threads)
+    work.notes(Note(f"Fit {inputs.setup.name}: {text}") for text in notes)
+    return Starts(coding=coding)
+
+
+def _origins(work: Work, inputs: FitInputs, coding: Coding) -> Origins:
+    from latentbold.behavior.data.origins import origins
+
+    return Origins(inputs=origins(inputs.sample(coding)))
 
 
 def _assumed(fits: list[str], surveys: list[TrialSurvey]) -> list[Note]:

@@ -23,6 +23,20 @@ class TrialSurvey(Product):
     assumptions: list[str]
 
 
+class Starts(Product):
+    """A fit's coding, with the values at which its learners start."""
+
+    KIND = "behavior starts"
+    coding: Coding
+
+
+class Origins(Product):
+    """For each of a fit's latents, the inputs from which it is computed on a trial."""
+
+    KIND = "behavior origins"
+    inputs: dict[str, list[str]]
+
+
 class SavedFit(Product):
     """One fit: its participants' files, and the rows of any priors."""
 
@@ -33,9 +47,10 @@ class SavedFit(Product):
 
 
 class Fits(Product):
-    """The plan's fits, by name."""
+    """The plan's fits by name, and the origins of the latents of those that a GLM takes."""
 
     fits: dict[str, SavedFit] = {}
+    origins: dict[str, Origins] = {}
 
     def files(self, participant: str) -> dict[str, Path]:
         """Return, by fit, the file of one participant's estimates and latents."""

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -27,12 +27,15 @@ class Coding:
         Each split parameter's levels.
     spread, size
         The range and the largest size of each input that gives a parameter its units.
+    starts
+        The parameters that are held at a midpoint, and its value.
     """
 
     levels: Mapping[str, Sequence[str]]
     splits: Mapping[str, Sequence[str]]
     spread: Mapping[str, float]
     size: Mapping[str, float]
+    starts: Mapping[str, float] = field(default_factory=dict)
 
 
 def _sorted(labels: Iterable[str]) -> list[str]:

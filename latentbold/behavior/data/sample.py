@@ -71,7 +71,7 @@ class Sample:
             return compiled(self.model, len(self.coding.levels["choice"]))
         except (NumbaError, NotImplementedError, LookupError, TypeError, ValueError) as error:
             first = self.of(self.participants[0])
-            diagnosis.replay(self.model, self.layout, first, self.space.table(self._typical()))
+            diagnosis.replay(self.model, self.layout, first, self.space.table(self.typical()))
             raise diagnosis.not_compiled(self.model, error) from error
 
     def of(self, participant: str) -> np.ndarray:
@@ -118,6 +118,12 @@ class Sample:
         other.records = records
         return other
 
+    def recoded(self, coding: Coding) -> "Sample":
+        """Return the same trials under a coding that differs only in its `starts`."""
+        other = copy.copy(self)
+        other.coding, other.space = coding, Space(self.settings, coding)
+        return other
+
     def subset(self, participants: Sequence[str]) -> "Sample":
         """Return some of the participants, with the coding of all."""
         return Sample(
@@ -126,7 +132,7 @@ class Sample:
 
     def verify(self) -> None:
         """Check that the step returns probabilities, which on the first trials sum to one."""
-        trials, values = self.trials[self.participants[0]], self._typical()
+        trials, values = self.trials[self.participants[0]], self.typical()
         for participant in self.participants:
             self._checked(participant, values)
         records = self.of(self.participants[0])
@@ -159,7 +165,8 @@ class Sample:
             )
         return out
 
-    def _typical(self) -> dict[str, float]:
+    def typical(self) -> dict[str, float]:
+        """Return unremarkable values of the free parameters."""
         middle = np.full((1, len(self.space.free)), -0.3)
         values = self.space.to_natural(middle, bounded=False)[0]
         return dict(zip(self.space.free, values.tolist(), strict=True))

@@ -40,6 +40,13 @@ class Setup(FitOptions):
         return outcome is not None and outcome.causes == ("choice",) and not self.payoffs
 
     @property
+    def open_starts(self) -> list[str]:
+        """The parameters that may be held at a midpoint, and of which the options say nothing."""
+        stated = {*self.set, *self.free, *self.split}
+        kinds = self.model.parameters.items()
+        return [name for name, kind in kinds if kind.or_midpoint and name not in stated]
+
+    @property
     def columns_used(self) -> list[str]:
         """Every column that the fit reads, besides those that put the trials in order."""
         return [*self.columns_read(self.model.roles), *filter(None, [self.reset_column])]

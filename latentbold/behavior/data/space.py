@@ -32,8 +32,9 @@ class Space:
             name: coding.size.get(kind.like or "", 1.0) / coding.spread.get(kind.per or "", 1.0)
             for name, kind in self._declared.items()
         }
+        given = {**coding.starts, **settings.set}
         self.held = {
-            name: settings.set.get(name, (kind.held or 0.0) * self._units[name])
+            name: given.get(name, (kind.held or 0.0) * self._units[name])
             for name, kind in self._declared.items()
             if name in settings.set
             or not (kind.held is None or name in settings.free or name in settings.split)

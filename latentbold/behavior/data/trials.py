@@ -75,6 +75,10 @@ class Trials:
         """Return the values of an input that the step will see."""
         return self.values[role][self.present(role) & self.stepped]
 
+    def by_row(self, role: str) -> np.ndarray:
+        """Give each row of the events its trial's value of a numeric input."""
+        return np.append(self.values[role], np.nan)[self.rows.of_row]
+
     def asked(self, role: str) -> np.ndarray:
         """Mark the trials to which an input applies."""
         when = self.settings.model.inputs[role].when

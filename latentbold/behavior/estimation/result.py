@@ -23,6 +23,7 @@ from latentbold.behavior.estimation.fitting import (
 )
 from latentbold.behavior.estimation.groups import require_priors
 from latentbold.behavior.estimation.participant import ParticipantFit, score_table
+from latentbold.behavior.estimation.starts import choose_starts, deciding
 from latentbold.behavior.modeling.definition import Model, Rate
 from latentbold.behavior.registry import find_model
 from latentbold.behavior.settings import Method
@@ -253,6 +254,9 @@ def fit(
     if method == "hierarchical":
         require_priors(sample.participants, groups, how.label)
     sample.verify()
+    if how.open_starts:
+        some = sample.subset(deciding(sample.participants))
+        sample = sample.recoded(choose_starts(some, method, threads)[0])
     return fit_sample(sample, method, groups, seed, threads)
 
 

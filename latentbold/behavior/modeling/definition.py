@@ -34,6 +34,9 @@ class Parameter:
     per, like
         A numeric input that sets the units. With `per`, the bounds and `held` are divided by that
         input's spread; with `like`, they are multiplied by its largest size.
+    or_midpoint
+        Whether a fit may hold it midway instead, if that explains the choices better: in the middle
+        of the input that it is `like`, or else of its bounds.
     """
 
     low: float
@@ -41,6 +44,7 @@ class Parameter:
     held: float | None = None
     per: str | None = None
     like: str | None = None
+    or_midpoint: bool = False
 
 
 @dataclass(frozen=True)

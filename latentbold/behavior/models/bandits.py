@@ -18,7 +18,7 @@ from latentbold.behavior.modeling.rules import softmax
 _INPUTS = {"choice": Choice(), "outcome": Number(after="choice", optional=True)}
 _COMMON = {
     "beta": Positive(per="outcome"),
-    "initial_value": Real(-2, 2, held=0, like="outcome"),
+    "initial_value": Real(-2, 2, held=0, like="outcome", or_midpoint=True),
 }
 _VALUE = {"value": State("initial_value", "options")}
 _HABITS = {"forgetting": Rate(held=0), "perseveration": Real(held=0)}
@@ -109,7 +109,11 @@ model_free = replace(
 
 
 @model(
-    parameters={"alpha": Rate(), "beta": Positive(), "initial_value": Rate(held=0)},
+    parameters={
+        "alpha": Rate(),
+        "beta": Positive(),
+        "initial_value": Rate(held=0, or_midpoint=True),
+    },
     inputs=_INPUTS,
     state={"to_reward": State("initial_value", "options")},
     latents=["spe", "chosen_value"],
