@@ -10,7 +10,7 @@ from pydantic import NonNegativeInt, PrivateAttr, model_validator
 
 from latentbold.behavior.settings import BehaviorChecks, FitSection, Summary
 from latentbold.core.errors import InputError, listing, unknown
-from latentbold.core.files import require_distinct_labels
+from latentbold.core.files import label, require_distinct_labels
 from latentbold.core.settings import File, Kind, Many, Name, Reference, Section
 from latentbold.group.settings import Conjunction, GroupTest, SelectionSection, split_study
 from latentbold.plan.data import Data
@@ -19,6 +19,8 @@ from latentbold.regressors.settings import Exclusions
 from latentbold.roi.settings import Hypothesis, Roi, RoiTests
 from latentbold.tables.settings import Expression
 from latentbold.tables.syntax import fold, names_in
+
+BASELINE = "baseline"
 
 
 class Replication(Section):
@@ -113,6 +115,31 @@ class Plan(Foundation):
                 found += [Variant(name, parameter, value) for value in dict.fromkeys(values)]
         return found
 
+    def contrasts_of(self, hypothesis: Hypothesis) -> tuple[str, ...]:
+        """The first-level contrast that a hypothesis tests, or the two that it subtracts."""
+        test = self.group_tests.get(hypothesis.group or "")
+        return test.paired if test and test.paired else (hypothesis.contrast,)
+
+    def controlled(self, glm: str) -> dict[str, list[str]]:
+        """A GLM's contrasts on modulators that hypotheses test, with the rivals they name."""
+        found: dict[str, list[str]] = {}
+        for name in self.glm[glm].contrasts:
+            own = [h for h in self.hypothesis if f"{glm}.{name}" in self.contrasts_of(h)]
+            if own and self.glm[glm].modulators_in(name):
+                found[name] = list(dict.fromkeys(rival for each in own for rival in each.rivals))
+        return found
+
+    def baseline(self, selection: str) -> str:
+        """Name a selection's GLM without modulators. One of its own may be that already."""
+        for name in self.model_selection[selection].glms:
+            if label(name).casefold() == BASELINE:
+                return (
+                    f"{BASELINE} without modulators"
+                    if self.glm[name].modulator_regressors()
+                    else name
+                )
+        return BASELINE
+
     def sections(self) -> Iterator[tuple[str, Section]]:
         """Yield each table of the plan, and its place as messages give it."""
         for key, value in self:
@@ -201,7 +228,19 @@ class Plan(Foundation):
         self._check_conjunctions()
         self.check_references(self.t_contrasts if self.glm else None)
         self._check_selections()
+        self._check_rivals()
         return self
+
+    def _check_rivals(self) -> None:
+        if not any(hypothesis.rivals for hypothesis in self.hypothesis):
+            return
+        controlled = {f"{glm}.{name}" for glm in self.glm for name in self.controlled(glm)}
+        for number, hypothesis in enumerate(self.hypothesis, start=1):
+            if hypothesis.rivals and controlled.isdisjoint(self.contrasts_of(hypothesis)):
+                raise InputError(
+                    f"hypothesis {number}.rivals: a rival is added beside a modulator of one of "
+                    f"the plan's GLMs, and {hypothesis.contrast} has none. Remove the key."
+                )
 
     def _check_conjunctions(self) -> None:
         tests = self.group_tests

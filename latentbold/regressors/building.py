@@ -14,7 +14,7 @@ from latentbold.regressors import absences
 from latentbold.regressors.collinearity import variance_inflation
 from latentbold.regressors.confounds import nuisance_regressors
 from latentbold.regressors.design import concatenated, design_matrix, frame_times, task_regressors
-from latentbold.regressors.events import spread
+from latentbold.regressors.events import Event, spread
 from latentbold.regressors.names import modulated
 from latentbold.regressors.selection import EventSelector, RunTiming, matches
 from latentbold.regressors.settings import DesignSpec
@@ -73,6 +73,8 @@ class Design:
         The optional contrasts that cannot be made, each with the reason.
     run_notes
         The decisions that were made about runs.
+    table, events, rows
+        The rows that it was built from, each event's trials, and their positions in those rows.
     """
 
     def __init__(
@@ -82,13 +84,12 @@ class Design:
         spec: DesignSpec,
         confounds: Sequence[pd.DataFrame],
     ) -> None:
-        self.runs, self.spec, self._table = runs, spec, events
+        self.runs, self.spec, self.table = runs, spec, events
         self.concatenate = spec.runs == "concatenate"
         self._available, self._unmatched = list(confounds[0].columns), set(spec.confounds)
         selected = EventSelector(events, runs, spec)
         self.events, self.run_notes, self._gaps = selected.events, selected.notes, selected.gaps
-        times = [frame_times(run.n_volumes, run.t_r, run.start_time) for run in runs]
-        tasks = task_regressors(self.events, times, spec.hrf, spec.fir_delays, self.concatenate)
+        self.rows, tasks = selected.rows, self.convolved(self.events)
         self.matrices = [
             design_matrix(task, self._nuisance(run, table))
             for task, run, table in zip(tasks, runs, confounds, strict=True)
@@ -105,6 +106,11 @@ class Design:
             unused = [key for p in self._poolings if index not in p.shares for key in p.contrasts]
             if unused:
                 self.run_notes.add(run, f"adds nothing to the contrast(s) {listing(unused)}.", True)
+
+    def convolved(self, events: Sequence[Event]) -> list[pd.DataFrame]:
+        """Give each run's regressors for these events, under this design's options."""
+        times = [frame_times(run.n_volumes, run.t_r, run.start_time) for run in self.runs]
+        return task_regressors(events, times, self.spec.hrf, self.spec.fir_delays, self.concatenate)
 
     @property
     def is_stacked(self) -> bool:
@@ -146,7 +152,7 @@ class Design:
     def absences(self) -> list[absences.Absence]:
         """List the selections and confound patterns that matched nothing."""
         patterns = [absences.absent_confound(p, self._available) for p in sorted(self._unmatched)]
-        return absences.absent_rows(self.spec, self._table) + patterns
+        return absences.absent_rows(self.spec, self.table) + patterns
 
     def notes(self) -> Iterator[str]:
         """Yield the decisions that are about the whole design."""
@@ -199,7 +205,7 @@ class Design:
     def _why_absent(self, regressor: str) -> str:
         name = max((key for key in self.spec.events if regressor.startswith(key)), key=len)
         selections = [rows.wheres for rows in self.spec.events[name].selections(name)]
-        if not any(matches(self._table, wheres).any() for wheres in selections):
-            return absences.no_row(self._table, selections[0])
+        if not any(matches(self.table, wheres).any() for wheres in selections):
+            return absences.no_row(self.table, selections[0])
         told = [note.text for note in self.run_notes if note.event == name]
         return " ".join(told) or "its trials leave no trace within the runs."

@@ -66,12 +66,16 @@ class EventSelector:
         The trials of each event, and what was decided on the way.
     gaps
         For each modulator's regressor, the trials on which it is n/a.
+    rows
+        For each event, the positions of its trials in the table that was given.
     """
 
     def __init__(self, table: pd.DataFrame, runs: Sequence[RunTiming], glm: DesignSpec) -> None:
         self.runs, self.glm, self.notes = runs, glm, RunNotes()
         self.gaps: Counter[str] = Counter()
-        self.table = table[table["run"].isin([run.number for run in runs])]
+        self.rows: dict[str, np.ndarray] = {}
+        self._kept = np.flatnonzero(table["run"].isin([run.number for run in runs]))
+        self.table = table.iloc[self._kept]
         self.position = {run.number: index for index, run in enumerate(runs)}
         self.ends = np.array([run.n_volumes * run.t_r for run in runs])
         self.taken = np.zeros(len(self.table), bool)
@@ -90,6 +94,7 @@ class EventSelector:
         parts = [self._part(name, event, rows) for rows in event.selections(name)]
         trials = {key: np.concatenate([part[key] for part in parts]) for key in parts[0]}
         self._refuse_duplicates(name, trials)
+        self.rows[name] = self._kept[trials["row"]]
         made = Event(
             name,
             trials["onset"],

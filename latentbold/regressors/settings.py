@@ -166,6 +166,23 @@ class DesignSpec(DesignOptions):
             for ending in suffixes(self.hrf, self.fir_delays)
         ]
 
+    def modulators_in(self, contrast: str) -> list[tuple[str, str]]:
+        """List the events and modulators on which a contrast has a weight."""
+        rows = self.contrast_weights(["constant", *self._possible_confounds()])[contrast]
+        weighted = {name for row in rows for name, weight in row.items() if weight}
+        endings = suffixes(self.hrf, self.fir_delays)
+        return [
+            (name, key)
+            for name, event in self.events.items()
+            for key in event.modulator_names()
+            if any(modulated(name, key) + ending in weighted for ending in endings)
+        ]
+
+    def modulator_regressors(self) -> list[str]:
+        """Name the task regressors that modulators make."""
+        own = {name + end for name in self.events for end in suffixes(self.hrf, self.fir_delays)}
+        return [name for name in self.regressors() if name not in own]
+
     def contrast_weights(self, nuisance: Sequence[str]) -> dict[str, list[dict[str, float]]]:
         """Give each contrast's rows, as weights on the task regressors and these other columns."""
         names = dict.fromkeys([*self.regressors(), *nuisance])

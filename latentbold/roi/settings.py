@@ -68,6 +68,11 @@ class RoiTests(Section):
     """Add p values corrected by Holm's method over each contrast's regions."""
     equivalence: PositiveFloat | None = None
     """Add a test that the mean lies within this distance of zero, in the contrast's units."""
+    mixed_effects: bool = True
+    """Weight participants by their first-level variance, where there is one, and take standard
+    errors that hold if they are not equally noisy. It serves the hypotheses too."""
+    pool_variances: bool = False
+    """Give all participants one variance in a hypothesis on groups, whatever its `variance_by`."""
     permutations: Permutations = 10000
     """Sign flips or permutations for each region, and for each hypothesis."""
 
@@ -105,6 +110,8 @@ class Prediction(Section):
     """A `[group.*]` whose participants, design and effect are used in place of the mean."""
     family: str | None = None
     """Hypotheses with the same family are corrected together by Holm's method."""
+    equivalence: PositiveFloat | None = None
+    """Also test that the effect lies within this distance of zero, in the contrast's units."""
 
     def references(self) -> Iterator[Reference]:
         yield Reference(Kind.ROI, self.roi)
@@ -117,10 +124,14 @@ class Hypothesis(Prediction):
 
     name: str | None = None
     """A name for tables and the report."""
-    equivalence: PositiveFloat | None = None
-    """Also test that the effect lies within this distance of zero, in the contrast's units."""
+    rivals: Many[str] = []
+    """Columns to control for, besides the model's inputs and the response time."""
     earlier: Earlier | None = None
     """An earlier study's effect, to show beside this one."""
+
+    def references(self) -> Iterator[Reference]:
+        yield from super().references()
+        yield from refer(Kind.COLUMN, self.rivals)
 
     @property
     def title(self) -> str:

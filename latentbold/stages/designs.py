@@ -1,29 +1,23 @@
 """Apply the exclusion rules to a participant, and build and export their designs."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from latentbold.behavior.data.coding import Coding
-from latentbold.behavior.data.setup import Setup
-from latentbold.behavior.data.trials import Trials
-from latentbold.behavior.latents import with_latents
-from latentbold.core.errors import InputError, Note, blame, for_each, listing, unknown
-from latentbold.core.settings import Kind
+from latentbold.core.errors import Note, blame, for_each, listing
 from latentbold.dataset import Dataset, Run
 from latentbold.dataset.names import stem
 from latentbold.dataset.sources import EventSource, RunSource, require_one_grid
 from latentbold.plan import Plan
 from latentbold.plan.first_level import Variant
 from latentbold.regressors import exclusions
-from latentbold.regressors.building import Design
 from latentbold.regressors.missed import missed_trials
-from latentbold.regressors.selection import RunTiming
 from latentbold.regressors.settings import DesignSpec, Exclusions
 from latentbold.stages.analysis import Analysis
 from latentbold.stages.fits import setup_of
+from latentbold.store.design_inputs import DesignInputs, FitLatents
 from latentbold.store.designs import (
     Exported,
     Matrices,
@@ -32,60 +26,10 @@ from latentbold.store.designs import (
     Screening,
     matrix_text,
 )
-from latentbold.store.fits import Fits, read_fit
+from latentbold.store.fits import Fits
 from latentbold.store.names import participant_stem, variant_stem
 from latentbold.store.records import Work
-from latentbold.tables.columns import TRIAL_KEY, find_column, source
-
-
-@dataclass(frozen=True)
-class Latents:
-    """A participant's saved fit, and for a sweep the model and the values to run it at."""
-
-    file: Path
-    swept: tuple[Setup, Coding, dict[str, float]] | None = None
-
-    def read(self, events: pd.DataFrame) -> pd.DataFrame:
-        """Give each row of the events its latents."""
-        fit = read_fit(self.file)
-        if self.swept:
-            from latentbold.behavior.data.sample import Sample
-
-            setup, coding, values = self.swept
-            sample = Sample({"own": Trials(events, setup)}, setup, coding)
-            fit = replace(fit, latents=sample.latents("own", fit.parameters, values))
-        return fit.by_row(events.index)
-
-
-@dataclass(frozen=True)
-class DesignInputs:
-    """All that one participant's design is made from."""
-
-    variant: Variant
-    spec: DesignSpec
-    runs: list[RunSource]
-    events: EventSource
-    derived: dict[str, str]
-    latents: dict[str, Latents]
-    plan_has_fits: bool = field(compare=False)
-
-    def build(self) -> Design:
-        """Join the latents to the events, and build the design."""
-        spec, events, used = self.spec, self.events.read(), self.spec.named(Kind.COLUMN)
-        latents = {name: fit.read(events) for name, fit in self.latents.items()}
-        table = with_latents(events, latents, self.derived, used)
-        absent = sorted(name for name in used if not find_column(table, name))
-        if absent and self.plan_has_fits and not latents and absent != ["trial_type"]:
-            raise InputError(
-                f"{unknown('column', absent[0], events.columns.drop(TRIAL_KEY), source(events))} "
-                "If it is a latent, name its fit with `behavior` in the GLM."
-            )
-        needed, compcor = bool(spec.confounds or spec.censor_fd), "compcor" in spec.confounds
-        timings = [
-            RunTiming(s.run.number, s.n_volumes, s.run.t_r, s.run.start_time, s.run.name)
-            for s in self.runs
-        ]
-        return Design(table, timings, spec, [run.confounds(needed, compcor) for run in self.runs])
+from latentbold.store.rivals import SavedRivals, save_rivals
 
 
 def build(analysis: Analysis[Dataset], participant: str, fits: Fits | None) -> ParticipantDesigns:
@@ -102,17 +46,25 @@ def build(analysis: Analysis[Dataset], participant: str, fits: Fits | None) -> P
     if runs and any(glm.smoothing_fwhm for glm in plan.glm.values()):
         runs[0].geometry.require_smoothable()
     designs: dict[str, SavedDesign] = {}
+    rivals: dict[str, SavedRivals] = {}
 
     def make(variant: Variant) -> None:
         inputs = _inputs(plan, variant, runs, events, fits)
         designs[str(variant)] = store.make(
             SavedDesign.key(str(variant), participant), _save, inputs
         )
+        if variant.parameter is None and inputs.spec.modulator_regressors():
+            origins = fits.origins if fits else {}
+            models = {name: (setup_of(plan, name), origins[name]) for name in inputs.latents}
+            key, named = SavedRivals.key(variant.glm, participant), plan.controlled(variant.glm)
+            rivals[variant.glm] = store.make(key, save_rivals, inputs, models, named)
 
     if runs:  # the GLMs come first, or their faults would be told again for each swept value
         for_each(make, (variant for variant in plan.variants if not variant.parameter))
         for_each(make, (variant for variant in plan.variants if variant.parameter))
-    return ParticipantDesigns(participant=participant, screening=screening, designs=designs)
+    return ParticipantDesigns(
+        participant=participant, screening=screening, designs=designs, rivals=rivals
+    )
 
 
 def export(
@@ -134,7 +86,7 @@ def _inputs(
     plan: Plan, variant: Variant, runs: list[RunSource], events: EventSource, fits: Fits | None
 ) -> DesignInputs:
     glm, saved = plan.glm[variant.glm], fits.fits if fits else {}
-    latents = {name: Latents(saved[name].files[events.participant]) for name in glm.behavior}
+    latents = {name: FitLatents(saved[name].files[events.participant]) for name in glm.behavior}
     if variant.parameter is not None and variant.value is not None:
         swept, parameter = glm.swept(variant.parameter)
         for name in swept:
@@ -157,7 +109,7 @@ def _screen(
     runs, missed = [each.run for each in sources], {}
     if trials:
         events, fit = trials[0].read(), trials[2]
-        missed = missed_trials(events, Latents(fit).read(events) if fit else None, rules)
+        missed = missed_trials(events, FitLatents(fit).read(events) if fit else None, rules)
     motion = {
         each.run.number: exclusions.displacement(each.confounds(rules.needs_motion), rules)
         for each in sources
@@ -184,7 +136,7 @@ def _screen(
 def _save(work: Work, inputs: DesignInputs) -> SavedDesign:
     variant, who, runs = inputs.variant, inputs.events.participant, [s.run for s in inputs.runs]
     with blame(f"{who}, GLM {variant}"):
-        design = inputs.build()
+        design = inputs.design
     for contrast, reason in design.lacking.items():
         work.note(f"{who} has no map for {variant}.{contrast}: {reason}", warn=True)
     tables = dict(zip((variant_stem(variant, run) for run in runs), design.matrices, strict=True))
@@ -218,7 +170,7 @@ def _export(work: Work, inputs: DesignInputs, matrices: Matrices) -> Exported:
     """`matrices` is an input so that the export is removed when they change."""
     from latentbold.regressors.export import export_run
 
-    design, notes = inputs.build(), list[Note]()
+    design, notes = inputs.design, list[Note]()
     for index, each in enumerate(inputs.runs):
         for ending, content in export_run(design, index, notes):
             work.file(f"export/{variant_stem(inputs.variant, each.run)}_{ending}", content)

@@ -27,7 +27,7 @@ def verify(analysis: Analysis[Dataset], designs: list[ParticipantDesigns]) -> De
 
 
 def review(analysis: Analysis[Dataset], designs: list[ParticipantDesigns]) -> DesignReview:
-    """Write `vif.tsv` and `exclusions.tsv`, and check the designs together."""
+    """Write `vif.tsv`, `rivals.tsv` and `exclusions.tsv`, and check the designs together."""
     remain = [own for own in designs if own.designs]
     _refuse_absent(analysis, remain)
     vifs = _vifs(analysis, remain)
@@ -37,19 +37,27 @@ def review(analysis: Analysis[Dataset], designs: list[ParticipantDesigns]) -> De
     if absent := analysis.source.without_data:
         notes.append(Note(f"In participants.tsv but without any data: {listing(absent)}.", True))
     key = Tables.key("designs")
-    saved = analysis.store.make(key, _write, vifs, excluded.astype({"run": "Int64"}), notes)
+    tables = {"vif.tsv": vifs, "exclusions.tsv": excluded.astype({"run": "Int64"})}
+    if rivals := [
+        {"participant_id": own.participant, "glm": glm, **row._asdict()}
+        for own in remain
+        for glm, found in own.rivals.items()
+        for row in found.correlations
+    ]:
+        tables["rivals.tsv"] = pd.DataFrame(rivals)
+    saved = analysis.store.make(key, _write, tables, notes)
     _enforce_max_vif(analysis, vifs)
     if not remain and analysis.participants == analysis.source.participants:
         raise InputError("[exclusions] leaves no participant. exclusions.tsv lists the reasons.")
     return DesignReview(remaining=[own.participant for own in remain], vifs=saved.files["vif.tsv"])
 
 
-def _write(work: Work, vifs: pd.DataFrame, excluded: pd.DataFrame, notes: list[Note]) -> Tables:
-    high = worst(vifs[vifs["vif"] > HIGH_VIF])
+def _write(work: Work, tables: dict[str, pd.DataFrame], notes: list[Note]) -> Tables:
+    high = worst(tables["vif.tsv"].query(f"vif > {HIGH_VIF}"))
     if (more := len(high) - _MOST_WARNINGS) > 0:
         high[_MOST_WARNINGS:] = [f"{more} more VIFs are over {HIGH_VIF}; see vif.tsv."]
     warnings = [Note(text, warn=True) for text in high]
-    return work.tables({"vif.tsv": vifs, "exclusions.tsv": excluded}, notes + warnings)
+    return work.tables(tables, notes + warnings)
 
 
 def _refuse_absent(analysis: Analysis[Dataset], remain: list[ParticipantDesigns]) -> None:

@@ -13,6 +13,7 @@ from latentbold.regressors.building import Vif
 from latentbold.regressors.exclusions import BrokenRule
 from latentbold.regressors.selection import RunTiming
 from latentbold.store.products import OutFile, Product
+from latentbold.store.rivals import SavedRivals
 from latentbold.tables.text import guard
 
 
@@ -75,6 +76,7 @@ class ParticipantDesigns(Product):
     participant: str
     screening: Screening
     designs: dict[str, SavedDesign]
+    rivals: dict[str, SavedRivals] = {}
 
 
 class DesignReview(Product):

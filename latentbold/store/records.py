@@ -1,5 +1,6 @@
 """The record of a product, and its files, which replace the old ones together once ready."""
 
+import io
 import json
 import logging
 import os
@@ -8,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 import xxhash
 
@@ -115,6 +117,13 @@ class Work:
         self._staged[name].write_bytes(content)
         self.record.outputs[name] = xxhash.xxh3_128_hexdigest(content)
         return target
+
+    def array(self, values: np.ndarray) -> Path:
+        """Keep numbers exactly, in a hidden file that only later steps read."""
+        stream, record = io.BytesIO(), self.record
+        np.save(stream, values)
+        name = xxhash.xxh64_hexdigest(repr((record.participant, record.key)).encode())
+        return self.file(f".fits/{name}-{len(self._staged)}.npy", stream.getvalue())
 
     def table(self, name: str, table: pd.DataFrame) -> Path:
         """Write a table, without its index."""
