@@ -8,11 +8,19 @@ from latentbold.core.errors import InputError
 from latentbold.core.files import write_atomic
 from latentbold.core.version import __version__
 from latentbold.plan import Plan
-from latentbold.plan.lock import freeze, lock_path, read_lock
+from latentbold.plan.dependencies import Latents
+from latentbold.plan.deviations import compare
+from latentbold.plan.lock import freeze, lock_path
 from latentbold.report import methods
 from latentbold.store.records import foreign
 
 TITLE = "Analysis plan"
+
+
+def latents_of(plan: Plan) -> Latents:
+    """List each fit's latents, which only a plan with summaries needs to know for its lock."""
+    fits = plan.behavior.items() if plan.summary else ()
+    return {name: list(find_model(fit.address).outputs) for name, fit in fits}
 
 
 def lock(plan: Plan, path: Path) -> tuple[str, Path, Path]:
@@ -20,7 +28,9 @@ def lock(plan: Plan, path: Path) -> tuple[str, Path, Path]:
     inputs = {name: list(find_model(fit.address).roles) for name, fit in plan.behavior.items()}
     frozen = freeze(plan, path.parent, inputs)
     locked, prose = lock_path(path), path.with_suffix(".preregistration.md")
-    if locked.exists() and read_lock(locked)["digest"] != frozen["digest"]:
+    if (earlier := compare(plan, latents_of(plan))) and earlier.digest != frozen["digest"]:
+        if not earlier.deviations:  # as after a comment in a model file, or an upgrade
+            return earlier.digest, locked, prose
         raise InputError(
             f"{locked} already locks another version of this plan, and the report will list the "
             f"differences. If that version was never registered, delete it and {prose.name}, "

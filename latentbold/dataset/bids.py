@@ -42,6 +42,7 @@ class Dataset:
         self.plan = plan
         self._searched = preprocessed or root / "derivatives"
         self._listings: dict[tuple[Path, str], list[File]] = {}
+        self._fingerprints: dict[str, set[str]] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A copy lists the folders again, so that a workflow sees the dataset as it is when run."""
@@ -182,13 +183,26 @@ class Dataset:
             tables[number] = table.assign(**added)
         return join_runs(participant, tables, self.plan)
 
+    def selects_as(self, plan: Plan, participants: list[str], with_images: bool) -> bool:
+        """Tell whether another plan selects the same files of these participants."""
+        other = Dataset(self.root, plan, self._searched)
+        return all(
+            other.event_files(who) == self.event_files(who)
+            and (not with_images or other.runs(who) == self.runs(who))
+            for who in participants
+        )
+
     def fingerprints(self, participant: str) -> set[str]:
         """Hash what tells a participant from others: BOLD, and events with response times."""
-        found = {_sampled_hash(run.bold) for run in self.runs(participant)}
+        if participant in self._fingerprints:
+            return set(self._fingerprints[participant])
+        found = self._fingerprints[participant] = {
+            _sampled_hash(run.bold) for run in self.runs(participant)
+        }
         for content in (path.read_bytes() for path in self.event_files(participant)):
             if b"response_time" in content[:4096].lower():
                 found.add(xxhash.xxh3_128_hexdigest(content)[:16])
-        return found
+        return set(found)
 
     @cached_property
     def _candidates(self) -> list[Path]:

@@ -4,57 +4,84 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+from latentbold.behavior.settings import Summary
 from latentbold.core.settings import Kind, Reference, Section, refer
 from latentbold.group.settings import GroupEffect
 from latentbold.plan.first_level import GlmModel
 from latentbold.plan.schema import Foundation, Plan
 from latentbold.roi.settings import Hypothesis, Prediction
-from latentbold.tables.syntax import fold, names_in
+from latentbold.tables.syntax import derived_from, fold, names_in
 
 Inputs = dict[str, list[str]]
 """By fit, the columns that its model reads unless told otherwise."""
+Latents = dict[str, list[str]]
+"""By fit, the latents that its model gives."""
+Spelling = Callable[[Path], str]
 
 
 def dependencies(
-    plan: Plan, hypothesis: Hypothesis, inputs: Inputs, spell: Callable[[Path], str]
+    plan: Plan, hypothesis: Hypothesis, inputs: Inputs, latents: Latents, spell: Spelling
 ) -> dict[str, Any]:
     """Cut a plan down to the keys that decide a hypothesis. `spell` stands in for each file."""
-    found = _of_one(plan, hypothesis, inputs, spell)
+    found = _of_one(plan, hypothesis, inputs, latents, spell)
     if hypothesis.family:
         family = (other for other in plan.hypothesis if other.family == hypothesis.family)
-        members = [_of_one(plan, other, inputs, spell) for other in family]
+        members = [_of_one(plan, other, inputs, latents, spell) for other in family]
         found["family"] = sorted(members, key=lambda member: str(member["hypothesis"]))
     return found
 
 
 def _of_one(
-    plan: Plan, hypothesis: Hypothesis, inputs: Inputs, spell: Callable[[Path], str]
+    plan: Plan, hypothesis: Hypothesis, inputs: Inputs, latents: Latents, spell: Spelling
 ) -> dict[str, Any]:
     def keys(value: Section | Path | str) -> Any:
         if isinstance(value, Section):
             return value.model_dump(mode="json", context={"spell_path": spell})
         return spell(value) if isinstance(value, Path) else value
 
+    prediction, rules = hypothesis.part(Prediction), plan.exclusions
     found = keys(plan.part(Foundation))
-    found["hypothesis"] = keys(hypothesis.part(Prediction))
-    found["roi_tests"] = {"permutations": plan.roi_tests.permutations}
-    test = plan.group_tests.get(hypothesis.group or "")
-    contrasts = test.paired if test and test.paired else (hypothesis.contrast,)
-    waiting = [*hypothesis.references(), *plan.exclusions.references()]
+    found["hypothesis"], found["roi_tests"] = keys(prediction), _options(plan, hypothesis)
+    waiting = [*prediction.references(), *rules.references()]
+    if rules.counts_missed and not rules.behavior and "missed" not in map(fold, plan.columns):
+        waiting += refer(Kind.FIT, list(plan.behavior)[:1])
+        found["first fit"] = list(plan.behavior)[:1]
+    if rules.run.high_motion is None and rules.participant.high_motion is None:
+        del found["exclusions"]["fd_threshold"]
     while waiting:
-        for section, name, entry in _targets(plan, waiting.pop(), contrasts):
+        for section, name, entry in _targets(plan, waiting.pop(), plan.contrasts_of(hypothesis)):
             if name in found.setdefault(section, {}):
                 continue
             found[section][name] = keys(entry)
-            if isinstance(entry, Section):
+            if section == "behavior":
+                del found[section][name]["payoffs"]  # only simulations read them
+                fit = plan.behavior[name].model_copy(update={"payoffs": {}})
+                waiting += refer(Kind.COLUMN, fit.columns_read(inputs.get(name, [])))
+            elif isinstance(entry, Section):
                 waiting += entry.references()
             elif isinstance(entry, str):
                 waiting += refer(Kind.COLUMN, names_in(entry))
-            if section == "behavior":
-                waiting += refer(
-                    Kind.COLUMN, plan.behavior[name].columns_read(inputs.get(name, []))
-                )
+            if isinstance(entry, Summary):
+                waiting += refer(Kind.FIT, _fits_behind(plan, entry, latents))
     return found
+
+
+def _options(plan: Plan, hypothesis: Hypothesis) -> dict[str, Any]:
+    """Take the keys of `[roi_tests]` that bear on a hypothesis."""
+    keys = {"mixed_effects"}
+    if hypothesis.test == "permutation":
+        keys.add("permutations")
+    if hypothesis.group:
+        keys.add("pool_variances")
+    return plan.roi_tests.model_dump(include=keys)
+
+
+def _fits_behind(plan: Plan, summary: Summary, latents: Latents) -> list[str]:
+    """A summary sees every fit, so a latent's plain name leads to whichever fits have it."""
+    named = summary.named(Kind.COLUMN)
+    named += [n for text in derived_from(named, plan.columns).values() for n in names_in(text)]
+    read = set(map(fold, named))
+    return [fit for fit in plan.behavior if read & {"missed", *map(fold, latents.get(fit, ()))}]
 
 
 def _targets(

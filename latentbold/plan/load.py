@@ -7,6 +7,8 @@ from typing import Any
 from latentbold.core.errors import InputError
 from latentbold.core.files import read_text
 from latentbold.core.validation import validate
+from latentbold.plan.lock import lock_of
+from latentbold.plan.migrations import as_locked
 from latentbold.plan.schema import Plan
 
 TOML_HINTS = {
@@ -18,7 +20,7 @@ TOML_HINTS = {
 
 
 def load_plan(path: Path | str, overrides: dict[str, Any] | None = None) -> Plan:
-    """Read and validate a plan file.
+    """Read and validate a plan file. A lock beside it keeps the defaults that it was made under.
 
     Parameters
     ----------
@@ -26,7 +28,10 @@ def load_plan(path: Path | str, overrides: dict[str, Any] | None = None) -> Plan
         Values that replace the file's, by dotted key, such as `{"data.task": "bandit"}`.
     """
     path = Path(path).absolute()
-    plan = make_plan(override(read_toml(path), overrides or {}), path.parent, str(path))
+    keys = override(read_toml(path), overrides or {})
+    if lock := lock_of(path):
+        keys = as_locked(keys, lock["plan"], lock["format"])
+    plan = make_plan(keys, path.parent, str(path))
     plan._path = path
     return plan
 

@@ -6,8 +6,9 @@ from typing import Generic, TypeVar
 
 from latentbold.core.errors import InputError
 from latentbold.dataset import Dataset, MapsTable, TrialsTable
+from latentbold.geometry.spaces import is_native
 from latentbold.plan import Plan
-from latentbold.store import names
+from latentbold.store import history, names
 from latentbold.store.description import DESCRIPTION, Description, write_description
 from latentbold.store.folder import Store
 from latentbold.store.records import foreign
@@ -61,6 +62,13 @@ class Analysis(Generic[Source]):
         """Whether it takes everyone, and they are more than one."""
         return len(self.participants) > 1 and self.participants == self.source.participants
 
+    @property
+    def has_group_level(self) -> bool:
+        """Whether its maps can go on to group tests, now or in a later run."""
+        return len(self.source.participants) > 1 and not is_native(
+            getattr(self.source, "space", None)
+        )
+
     def require_own_folder(self) -> None:
         """Refuse a folder whose content this analysis would destroy."""
         out = self.store.root
@@ -81,12 +89,15 @@ class Analysis(Generic[Source]):
 
     def describe(self, finished: bool) -> None:
         """Write the folder's description."""
-        description = Description.of(self.plan, self.store.root, self.subject, finished)
-        Store(self.store.root).make(Description.key(), write_description, description)
+        out = self.store.root
+        if (out / DESCRIPTION).exists() and (held := Description.read(out)).format_version == 1:
+            history.adopt(out, held, self.plan)
+        description = Description.of(self.plan, out, self.subject, finished)
+        Store(out).make(Description.key(), write_description, description)
 
     def mark_unfinished(self) -> None:
         """Say that the folder is changing, unless its description says so already."""
         out = self.store.root
         held = Description.read(out) if (out / DESCRIPTION).exists() else None
-        if held is None or held.finished or held.input != self.subject:
+        if held is None or held.finished or held.input != self.subject or held.format_version == 1:
             self.describe(finished=False)

@@ -10,8 +10,9 @@ from latentbold.dataset import Dataset, MapsTable, Run, TrialsTable
 from latentbold.dataset.sources import RunSource
 from latentbold.geometry.images import DamagedImage
 from latentbold.plan import Plan
-from latentbold.plan.lock import lock_warnings
+from latentbold.plan.deviations import lock_warnings
 from latentbold.stages.analysis import BEHAVIOUR, Analysis, Command, Source
+from latentbold.stages.locks import comparison
 from latentbold.store.folder import Store
 
 log = logging.getLogger("latentbold")
@@ -71,7 +72,7 @@ def on_maps(maps: Path, plan: Plan, out: Path, report: bool) -> Analysis[MapsTab
 
 
 def _checked(analysis: Analysis[Source]) -> Analysis[Source]:
-    for warning in lock_warnings(analysis.plan):
+    for warning in lock_warnings(analysis.plan, comparison(analysis)):
         log.warning("%s", warning)
     analysis.require_own_folder()
     return analysis

@@ -4,14 +4,17 @@ from functools import partial
 from typing import Any
 
 from latentbold.core.processes import in_processes
-from latentbold.plan.lock import compare
 from latentbold.stages.analysis import COMPLETE, IMAGING, Analysis, Command
 from latentbold.store import names
 from latentbold.store.designs import Exported
 from latentbold.store.folder import Store
+from latentbold.store.maps import RegionRows, RegionSeries
 from latentbold.store.pages import QualityPage, Report
 from latentbold.store.records import Record, Work
+from latentbold.store.rivals import SavedRivals
 
+# What only the group level reads, so that a new region or hypothesis redraws no participant's page.
+_REGIONAL = SavedRivals.KIND, RegionSeries.KIND, RegionRows.KIND
 _GROUP_LEVEL = ("roi", "group", "hypothesis", "conjunction", "model_selection")
 _NOT_RUN = {Command.FIT: ("glm", *_GROUP_LEVEL), Command.INFER: ("behavior", "glm")}
 
@@ -41,7 +44,7 @@ def report(analysis: Analysis[Any]) -> Report:
             work.file(name, content)
         return Report(report=work.root / names.REPORT)
 
-    return store.make(Report.key(), draw, *_report_inputs(analysis))
+    return store.make(Report.key(), draw, _report_inputs(analysis))
 
 
 def withdraw_stale(analysis: Analysis[Any]) -> None:
@@ -52,7 +55,7 @@ def withdraw_stale(analysis: Analysis[Any]) -> None:
         if store.has(key) and not _page_is_current(analysis, name):
             store.retire(key)
     drawn = analysis.command in COMPLETE and store.has(Report.key())
-    if drawn and not store.is_current(Report.key(), *_report_inputs(analysis)):
+    if drawn and not store.is_current(Report.key(), _report_inputs(analysis)):
         store.retire(Report.key())
 
 
@@ -86,13 +89,13 @@ def _make_page(analysis: Analysis[Any], participant: str) -> None:
     analysis.store.make(key, draw, *_page_inputs(analysis, participant))
 
 
-def _report_inputs(analysis: Analysis[Any]) -> tuple[list[Any], object]:
+def _report_inputs(analysis: Analysis[Any]) -> list[Any]:
     """The records include the description's, which has the whole plan."""
-    return _contents(analysis.store, [None, *analysis.participants]), compare(analysis.plan)
+    return _contents(analysis.store, [None, *analysis.participants])
 
 
 def _records(store: Store, owners: list[str | None]) -> list[Record]:
-    unshown = Report.KIND, QualityPage.KIND, Exported.KIND
+    unshown = Report.KIND, QualityPage.KIND, Exported.KIND, *_REGIONAL
     records = (record for owner in owners for record in store.records(owner))
     return [record for record in records if record.key.split()[0] not in unshown]
 

@@ -13,11 +13,12 @@ from latentbold.core.errors import InputError
 from latentbold.core.files import read_json
 from latentbold.core.version import __version__
 from latentbold.plan import Plan, make_plan
+from latentbold.plan.migrations import as_written
 from latentbold.store.products import Product
 from latentbold.store.records import Work
 
 DESCRIPTION = "dataset_description.json"
-FORMAT = 1
+FORMAT = 2
 LIBRARIES = ("nibabel", "nilearn", "nipype", "numba", "numpy", "pandas", "scipy")
 
 
@@ -52,13 +53,14 @@ class Description(Product):
                 f"{out / DESCRIPTION} was not written by latentbold, so {out} is another dataset. "
                 "Results need a folder of their own."
             )
-        if content["FormatVersion"] != FORMAT:
+        if content["FormatVersion"] not in range(1, FORMAT + 1):
             raise InputError(f"{out} was written by a later latentbold. Upgrade to open it.")
         return cls.model_validate(content)
 
     def as_plan(self, out: Path) -> Plan:
         """Return the plan of the analysis in this folder."""
-        return make_plan(self.plan, out.absolute(), str(out / DESCRIPTION))
+        keys = as_written(self.plan, self.format_version)
+        return make_plan(keys, out.absolute(), str(out / DESCRIPTION))
 
 
 def write_description(work: Work, description: Description) -> Description:

@@ -1,5 +1,6 @@
 """The products of the last steps: the folder's state, and its pages."""
 
+from latentbold.plan.deviations import LockComparison
 from latentbold.store.products import OutFile, Product
 
 
@@ -20,3 +21,10 @@ class Report(Product):
 
     KIND = "report"
     report: OutFile
+
+
+class LockReview(Product):
+    """The plan beside its lock."""
+
+    KIND = "lock"
+    comparison: LockComparison | None

@@ -1,0 +1,91 @@
+"""Compare the plan with its lock, and with what the folder held before that lock."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from latentbold.authoring.preregister import latents_of
+from latentbold.core.errors import InputError, listing
+from latentbold.dataset import Dataset
+from latentbold.group.study import Study
+from latentbold.plan import Plan
+from latentbold.plan.deviations import CONFIRMATORY, EXPLORATORY, LockComparison, compare
+from latentbold.plan.lock import lock_of
+from latentbold.roi.evidence import Evidence
+from latentbold.stages.analysis import Analysis, Command
+from latentbold.store import history
+from latentbold.store.pages import LockReview
+
+
+def comparison(analysis: Analysis[Any]) -> LockComparison | None:
+    """Compare the plan with any lock. A selection of data that is only written out is the same."""
+    source = analysis.source
+
+    def same_data(other: Plan) -> bool:
+        try:
+            is_dataset, everyone = isinstance(source, Dataset), analysis.participants
+            return not is_dataset or source.selects_as(
+                other, everyone, analysis.command != Command.FIT
+            )
+        except InputError:  # the lock left a choice open
+            return False
+
+    if lock_of(analysis.plan.path) is None:
+        return None
+    return compare(analysis.plan, latents_of(analysis.plan), same_data)
+
+
+def review(analysis: Analysis[Any]) -> LockReview:
+    """Keep the comparison for the report."""
+    found = LockReview(comparison=comparison(analysis))
+    return analysis.store.make(LockReview.key(), lambda _, same: same, found)
+
+
+def remember(analysis: Analysis[Any], participant: str, paths: Sequence[str] = ()) -> None:
+    """Record that the folder holds a participant's first level or, for `infer`, uses these maps."""
+    lock, held = lock_of(analysis.plan.path), analysis.plan.t_contrasts
+    if not analysis.store.dry:
+        marks = _marks(analysis, participant, held, paths)
+        history.remember(analysis.store.root, participant, *marks, lock["digest"] if lock else None)
+
+
+def statuses(
+    analysis: Analysis[Any], this: Study, evidence: Sequence[Evidence]
+) -> list[tuple[str, str | None]]:
+    """Say of each hypothesis whether it is confirmatory and, if it is not despite a lock, why."""
+    plan, lock = analysis.plan, comparison(analysis)
+    if lock is None:
+        return [(EXPLORATORY, None)] * len(evidence)
+    found: list[tuple[str, str | None]] = []
+    for each, status in zip(evidence, lock.statuses, strict=True):
+        contrasts = plan.contrasts_of(each.hypothesis)
+        rows = this.maps[this.maps["contrast"].isin(contrasts)].groupby("participant_id")["path"]
+        seen = [
+            who
+            for who, paths in rows
+            if who in each.participants
+            and history.held_without(
+                analysis.store.root,
+                str(who),
+                *_marks(analysis, str(who), contrasts, list(paths)),
+                lock.digest,
+            )
+        ]
+        if status == EXPLORATORY:
+            found.append((status, "of changes since it was made"))
+        elif seen:
+            reason = f"this folder held the results of {listing(seen, 3)} without it"
+            found.append((EXPLORATORY, reason))
+        else:
+            found.append((CONFIRMATORY, None))
+    return found
+
+
+def _marks(
+    analysis: Analysis[Any], participant: str, contrasts: Sequence[str], paths: Sequence[str]
+) -> tuple[set[str], list[str]]:
+    """Give what tells these results from others: a participant's fingerprints, and contrasts."""
+    if isinstance(analysis.source, Dataset):
+        results = history.identities(analysis.plan, contrasts)
+        return analysis.source.fingerprints(participant), results
+    return {analysis.store.hash(Path(path))[:16] for path in paths}, history.GIVEN_MAP
