@@ -1,6 +1,7 @@
 """Tests that would mislead: circular ones, and groups compared under one shared prior."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from latentbold.core.errors import InputError, listing
@@ -12,16 +13,31 @@ from latentbold.stats.group_design import INTERCEPT
 
 @dataclass
 class Selection:
-    """The result from which a region was drawn: a contrast, a difference of two, or a list."""
+    """The result from which a region was drawn: a contrast, a difference of two, or a list.
+
+    Attributes
+    ----------
+    study
+        The results folder that holds the maps behind it, if that is known.
+    alike
+        This study's contrasts that have been found to share their noise with it.
+    """
 
     contrast: str
     effect: str
     people: People
+    study: Study | None = None
+    alike: Collection[str] = ()
+
+    @property
+    def parts(self) -> list[str]:
+        """The first-level contrasts behind it."""
+        return re.split(" - |, ", self.contrast)
 
     def repeated_by(self, contrasts: tuple[str, ...], people: People) -> list[str]:
-        """Those who would be tested again on this contrast, under any GLM."""
-        chosen = {_short(name) for name in re.split(" - |, ", self.contrast)}
-        if chosen.isdisjoint(map(_short, contrasts)):
+        """Those who would be tested again on this contrast, under any GLM, or on one like it."""
+        by_name = not set(map(_short, self.parts)).isdisjoint(map(_short, contrasts))
+        if not by_name and set(self.alike).isdisjoint(contrasts):
             return []
         return [who for who, _ in same_people(people, self.people)]
 
@@ -52,8 +68,9 @@ def refuse_circular(region: str, people: list[str]) -> None:
     """Stop if anyone would be tested on the effect for which their own data chose the region."""
     if people:
         raise InputError(
-            f"this is circular: '{region}' was selected for the same effect in a sample that held "
-            f"{listing(people, 8)}. Test it in new participants, or use an independent region."
+            f"this is circular: '{region}' was selected for the same effect, or one whose maps "
+            f"are much the same, in a sample that held {listing(people, 8)}. "
+            "Test it in new participants, or use an independent region."
         )
 
 

@@ -6,7 +6,6 @@ from typing import Literal
 
 import numpy as np
 from pydantic import PositiveFloat, PositiveInt
-from scipy import special
 
 from latentbold.core.errors import InputError, Note
 from latentbold.core.settings import Probability, Several
@@ -16,9 +15,9 @@ from latentbold.group import clusters
 from latentbold.group.distributions import Distribution
 from latentbold.group.inference import GroupResult, infer
 from latentbold.group.maps import Maps, load_files, load_maps
+from latentbold.group.resemblance import pair_correlation
 from latentbold.group.search import Settings
 from latentbold.group.settings import MIN_COVERAGE, Conjunction
-from latentbold.group.smoothness import standardize
 from latentbold.group.study import MapFiles
 from latentbold.group.terms import Pair, TMap
 
@@ -102,34 +101,13 @@ def _load_terms(
 
 def require_independent(pair: Pair, threads: int) -> list[Note]:
     """Refuse the global null for maps whose residuals are clearly correlated."""
-    paths, masks = ([x for each in pair.maps for x in getattr(each, k)] for k in ("paths", "masks"))
-    values = load_maps(paths, masks, threads=threads, min_coverage=1).values.astype(float)
-    parts = np.split(values, [len(pair.maps[0].paths)])
-    first, second = (part - part.mean(axis=0) for part in parts)
-    r, p = residual_correlation(first, second, pair.rows)
+    r, p = pair_correlation(pair, threads)
     found = f"the residuals of {pair.titles[0]} and {pair.titles[1]} correlate at r = {r:.2f}"
     if abs(r) > _CLEAR_CORRELATION and p < 0.01:
         raise InputError(
             f'the global null assumes independent maps, but {found}. Use null = "conjunction".'
         )
     return [Note(f"The global null assumes independent maps; {found}.")] if pair.same_study else []
-
-
-def residual_correlation(
-    first: np.ndarray, second: np.ndarray, pairs: Sequence[tuple[int, int]]
-) -> tuple[float, float]:
-    """How two tests' errors correlate on average over voxels, and the p value of that.
-
-    `first` and `second` are residuals (participants, voxels); `pairs` are the rows in each of the
-    participants who are in both.
-    """
-    varies = first.any(axis=0) & second.any(axis=0)
-    if len(pairs) < 2 or not varies.any():
-        return 0.0, 1.0
-    left, right = np.transpose(pairs)
-    shares = (standardize(first[:, varies])[left] * standardize(second[:, varies])[right]).mean(1)
-    t = abs(shares.mean()) * np.sqrt(len(shares)) / max(shares.std(ddof=1), 1e-12)
-    return float(shares.sum()), float(2 * special.stdtr(len(shares) - 1, -t))
 
 
 def overlap(first: np.ndarray, second: np.ndarray) -> tuple[int, float]:

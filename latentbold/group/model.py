@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -180,3 +181,13 @@ def _require_poolable(studies: Sequence[Study]) -> None:
                 f"the studies '{first.name}' and '{second.name}' hold the same participants "
                 f"({listing(who for who, _ in shared)}), who would be counted twice."
             )
+
+
+@dataclass(frozen=True)
+class VoxelTest:
+    """A model, and the image of any small volume to search, with its radius if it is a sphere."""
+
+    model: GroupModel
+    seed: int
+    region: Path | None = None
+    radius: float | None = None

@@ -6,20 +6,25 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from latentbold.core.errors import Note
+from latentbold.core.errors import Note, blame
 from latentbold.geometry.maps import read_mask
 from latentbold.group.inference import GroupResult, infer
 from latentbold.group.maps import Maps, load_files
-from latentbold.group.model import GroupModel
+from latentbold.group.model import GroupModel, VoxelTest
 from latentbold.group.search import Settings
 from latentbold.group.settings import Thresholding
 from latentbold.stats.permutation import KINDS
 
 
-def run_test(
+def run_test(test: VoxelTest, threads: int) -> tuple[GroupResult, list[Note]]:
+    """Read a test's maps, and test them."""
+    with blame(test.model.title):
+        return _run(test.model, test.region, test.radius, test.seed, threads)
+
+
+def _run(
     model: GroupModel, region: Path | None, radius: float | None, seed: int, threads: int
 ) -> tuple[GroupResult, list[Note]]:
-    """Test a model, within the image `region` if one is given. `radius` says it is one sphere."""
     data = load_files(model.maps, threads, model.test.min_coverage)
     result = infer(
         data,

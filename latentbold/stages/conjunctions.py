@@ -6,15 +6,18 @@ import pandas as pd
 
 from latentbold.core.errors import InputError, blame, listing
 from latentbold.geometry.maps import values_at
+from latentbold.group.circularity import Selection
 from latentbold.group.settings import Conjunction
 from latentbold.group.study import THIS, MapFiles, Study
 from latentbold.group.terms import Pair, Term, TMap, possibly_dependent
 from latentbold.stages.sample import Imaging, studies_of
-from latentbold.stages.voxelwise import write_result
+from latentbold.stats.group_design import INTERCEPT
 from latentbold.store import names
 from latentbold.store.group import ConjunctionMap, Conjunctions, GroupMap, SavedSample
+from latentbold.store.group_files import write_result
 from latentbold.store.products import Tables
 from latentbold.store.records import Work
+from latentbold.store.selections import source_of, stamped
 from latentbold.store.studies import SavedStudy, tested_in
 
 
@@ -34,7 +37,13 @@ def run(analysis: Imaging, sample: SavedSample, tests: list[GroupMap] | None) ->
             pairs = possibly_dependent(terms) if spec.null == "global" else []
             sources = [source for term in terms if (source := term.finished or term.maps)]
             key = ConjunctionMap.key(name)
-            found[name] = analysis.store.make(key, _write, name, spec, sources, pairs, sample.space)
+            ours = [c for other, c, _ in spec.terms(plan.studies) if other is None]
+            maps = [
+                MapFiles.of(studies[THIS].rows(c)) for c in ours if c in studies[THIS].contrasts
+            ]
+            origin = source_of(analysis.store, sample, ", ".join(spec.of), INTERCEPT, maps)
+            inputs = name, spec, sources, pairs, sample.space, origin
+            found[name] = analysis.store.make(key, _write, *inputs)
     tables = {names.CONJUNCTIONS: pd.DataFrame([each.row for each in found.values()])}
     if overlaps := [row for each in found.values() for row in each.overlaps]:
         tables["overlap.tsv"] = pd.DataFrame(overlaps)
@@ -78,6 +87,7 @@ def _write(
     sources: list[TMap | MapFiles],
     pairs: list[Pair],
     space: str | None,
+    origin: Selection,
 ) -> ConjunctionMap:
     from latentbold.group.conjunctions import conjoin, overlap, require_independent
 
@@ -99,7 +109,7 @@ def _write(
     }
     if strict:
         file = f"{start}_desc-allpresent_dseg.nii.gz"
-        work.image(file, strict.image("clusters"))
+        work.image(file, stamped(strict.image("clusters"), origin))
         row["n_voxels_conjunction_null"] = int((strict.values["clusters"] > 0).sum())
         row["conjunction_null_map"] = file
     overlaps = []
@@ -108,7 +118,7 @@ def _write(
         shared, dice = overlap(surviving, theirs)
         sizes = {"n_conjunction": row["n_voxels"], "n_map": int(theirs.sum()), "n_shared": shared}
         overlaps.append({"conjunction": name, "map": title, **sizes, "dice": dice})
-    files = write_result(work, result, start, "none", spec.atlas)
+    files = write_result(work, result, start, "none", spec.atlas, origin)
     row |= {column: str(path.relative_to(work.root)) for column, path in files.items()}
     row["n_significant"] = len(result.clusters)
     return ConjunctionMap(row=row, overlaps=overlaps, clusters=files["cluster_labels"])

@@ -14,22 +14,22 @@ from latentbold.geometry.base import Geometry, require_one_geometry
 from latentbold.geometry.maps import read_geometry
 from latentbold.geometry.spaces import is_native
 from latentbold.group import circularity
-from latentbold.group.circularity import Selection
 from latentbold.group.study import THIS, Study
 from latentbold.roi.settings import Hypothesis
 from latentbold.stages.analysis import Analysis
+from latentbold.stages.circularity import known_selections, refuse_circular
 from latentbold.stages.conjunctions import finished_test
 from latentbold.stages.regions import draw_region, require_in_space
 from latentbold.stages.sample import Imaging, dataset_study, given_study, studies_of
-from latentbold.stages.voxelwise import atlas_names, model_of, tests_of
-from latentbold.stats.group_design import INTERCEPT
+from latentbold.stages.voxelwise import model_of, tests_of
 from latentbold.store.designs import DesignReview
 from latentbold.store.fits import BehaviorTables
 from latentbold.store.group import Groundwork, RegionMask
+from latentbold.store.group_files import atlas_names
 from latentbold.store.names import split_contrast
 from latentbold.store.products import Tables
 from latentbold.store.records import Work
-from latentbold.store.studies import SavedStudy, selection_of
+from latentbold.store.studies import SavedStudy
 
 
 def check_planned(
@@ -98,6 +98,7 @@ class _Checks:
             *(partial(self._hypothesis, hypothesis) for hypothesis in self.plan.hypothesis),
         ]
         for_each(lambda check: check(), checks)
+        refuse_circular(self.analysis, self.studies, known_selections(self.plan, self.studies))
         return Groundwork(regions=self.regions)
 
     def _region(self, name: str) -> None:
@@ -117,24 +118,6 @@ class _Checks:
             if test.atlas:
                 require_in_space(test.atlas.image, self.this.space)
                 atlas_names(test.atlas)
-            for selection in self._selections(test.mask) if test.mask else ():
-                people = circularity.circular_effect(selection, model)
-                circularity.refuse_circular(str(test.mask), people)
-
-    def _selections(self, mask: str) -> list[Selection | None]:
-        """List the effects for which an ROI, or a conjunction's result, was selected."""
-        if mask not in self.plan.conjunction:
-            return [selection_of(self.plan.roi[mask])]
-        found: list[Selection | None] = []
-        for other, contrast, test in self.plan.conjunction[mask].terms(self.plan.studies):
-            effect, study = INTERCEPT, self.studies[other or THIS]
-            if isinstance(study, SavedStudy):
-                finished = finished_test(study.name, study.tests, contrast, test)
-                effect = finished.effect if finished else INTERCEPT
-            elif test:
-                effect = str(self.plan.group_tests[test].effect)
-            found.append(Selection(contrast, effect, study.people))
-        return found
 
     def _conjunction(self, name: str) -> None:
         spec = self.plan.conjunction[name]
@@ -155,17 +138,9 @@ class _Checks:
 
     def _hypothesis(self, hypothesis: Hypothesis) -> None:
         with blame(f"The hypothesis '{hypothesis.title}'"):
-            selection = selection_of(self.plan.roi[hypothesis.roi])
-            if hypothesis.group is None:
-                people = circularity.circular_mean(selection, self.this, hypothesis.contrast)
-            else:
-                model = model_of(self.plan, self.studies, hypothesis.group, hypothesis.contrast)
-                people = circularity.circular_effect(selection, model)
-                if model.design.is_f:
-                    raise InputError(
-                        f"group.{model.name} is an F test, which has no sign to predict."
-                    )
-            circularity.refuse_circular(hypothesis.roi, people)
+            name = hypothesis.group
+            if name and model_of(self.plan, self.studies, name, hypothesis.contrast).design.is_f:
+                raise InputError(f"group.{name} is an F test, which has no sign to predict.")
 
     def _require_geometry(self, image: Path | str) -> None:
         require_one_geometry({"this study's": self.geometry, str(image): read_geometry(image)})

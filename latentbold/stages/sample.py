@@ -1,9 +1,8 @@
 """Gather the study that the group level tests, and save what it and later studies read."""
 
 import os
-from collections.abc import Callable, Iterator
-from functools import cached_property, partial
-from pathlib import Path
+from collections.abc import Iterator
+from functools import partial
 
 import pandas as pd
 
@@ -11,8 +10,9 @@ from latentbold.core.errors import Note
 from latentbold.dataset import Dataset, MapsTable
 from latentbold.dataset.maps import COLUMNS, FILES, read_maps
 from latentbold.geometry.spaces import is_native
-from latentbold.group.study import THIS, People, Study, distinctive
+from latentbold.group.study import THIS, Study
 from latentbold.stages.analysis import Analysis
+from latentbold.stages.locks import remember
 from latentbold.store import names
 from latentbold.store.designs import DesignReview
 from latentbold.store.fits import BehaviorTables
@@ -20,45 +20,10 @@ from latentbold.store.group import SavedSample
 from latentbold.store.maps import MapIndex
 from latentbold.store.products import Tables
 from latentbold.store.records import Work
-from latentbold.store.studies import SavedStudy
+from latentbold.store.studies import InputStudy, SavedStudy
 from latentbold.tables.files import read_table
 
 Imaging = Analysis[Dataset | MapsTable]
-
-
-class InputStudy(Study):
-    """This study, as its inputs give it. `fingerprints` has those of a participant's own data."""
-
-    def __init__(
-        self,
-        analysis: Imaging,
-        maps: pd.DataFrame,
-        participants: list[str],
-        covariates: list[pd.DataFrame],
-        fingerprints: Callable[[str], set[str]],
-    ) -> None:
-        self.name, self.space, self.maps = THIS, analysis.source.space, maps
-        self._store, self._fingerprints = analysis.store, fingerprints
-        index = pd.Index(participants, name="participant_id")
-        joined = pd.concat(
-            [pd.DataFrame(index=index), *(t.reindex(index) for t in covariates)], axis=1
-        )
-        twice = joined.columns.duplicated()
-        reason = "participants.tsv and the behavioural results both have that name"
-        self.covariates, self.unusable = (
-            joined.loc[:, ~twice],
-            dict.fromkeys(joined.columns[twice], reason),
-        )
-
-    @cached_property
-    def people(self) -> People:  # type: ignore[override]
-        """Labels say nothing, since every study has a sub-01, so people are told by their files."""
-        self._store.records()  # they remember the hashes of large maps
-        found = {who: self._fingerprints(who) for who in self.covariates.index}
-        rows = self.maps[self.maps["sweep_parameter"].isna()].dropna(subset="path")
-        for who, path in zip(rows["participant_id"], rows["path"], strict=True):
-            found[who].add(self._store.hash(Path(path))[:16])
-        return distinctive(found)
 
 
 def dataset_study(
@@ -76,14 +41,16 @@ def dataset_study(
         if path and len(long := read_table(path, keys)):
             long["covariate"] = long[keys].agg(".".join, axis="columns")
             tables.append(long.pivot(index="participant_id", columns="covariate", values="value"))
-    return InputStudy(analysis, maps, remaining, tables, dataset.fingerprints)
+    return InputStudy(analysis.store, dataset.space, maps, remaining, tables, dataset.fingerprints)
 
 
 def given_study(analysis: Analysis[MapsTable]) -> InputStudy:
     """Take the maps and covariates of a user's table."""
     covariates, unusable = analysis.source.covariates()
-    maps = analysis.source.table
-    study = InputStudy(analysis, maps, analysis.participants, [covariates], lambda _: set())
+    maps, space = analysis.source.table, analysis.source.space
+    study = InputStudy(
+        analysis.store, space, maps, analysis.participants, [covariates], lambda _: set()
+    )
     study.unusable |= unusable
     return study
 
@@ -104,6 +71,8 @@ def save_given(analysis: Analysis[MapsTable]) -> SavedSample:
     study = given_study(analysis)
     relative = partial(os.path.relpath, start=os.path.realpath(analysis.store.root))
     paths = {name: study.maps[name].map(relative, na_action="ignore") for name in FILES}
+    for who, own in study.maps.groupby("participant_id")["path"]:
+        remember(analysis, str(who), list(own))
     table = study.maps[COLUMNS].assign(**paths, space=study.space)
     return _save(analysis, study, {names.INPUT_MAPS: table})
 
@@ -116,7 +85,7 @@ def studies_of(analysis: Imaging, this: Study | SavedSample) -> dict[str, Study]
     return {THIS: this} | {n: SavedStudy(n, root) for n, root in analysis.plan.studies.items()}
 
 
-def _save(analysis: Imaging, study: Study, more: dict[str, pd.DataFrame]) -> SavedSample:
+def _save(analysis: Imaging, study: InputStudy, more: dict[str, pd.DataFrame]) -> SavedSample:
     marks = [" ".join(sorted(marks)) or None for marks in study.people.values()]
     tables = {
         names.SAMPLE: pd.DataFrame({"participant_id": list(study.people), "fingerprints": marks}),
@@ -124,7 +93,8 @@ def _save(analysis: Imaging, study: Study, more: dict[str, pd.DataFrame]) -> Sav
     }
     notes = list(_notes(study))
     saved = analysis.store.make(Tables.key("sample"), Work.tables, tables | more, notes)
-    return SavedSample(space=study.space, tables=list(saved.files.values()))
+    scans = {who: sorted(study.fingerprints(who) & own) for who, own in study.people.items()}
+    return SavedSample(space=study.space, tables=list(saved.files.values()), scans=scans)
 
 
 def _notes(study: Study) -> Iterator[Note]:

@@ -1,20 +1,17 @@
 """Run the plan's voxel-wise tests, and write their maps and tables."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
 
-from latentbold.core.errors import Note, blame
 from latentbold.dataset import MapsTable
-from latentbold.geometry.maps import read_volume, values_at
+from latentbold.geometry.maps import read_volume
 from latentbold.geometry.spaces import is_native
+from latentbold.group.circularity import Selection
 from latentbold.group.covariates import correlations
-from latentbold.group.model import GroupModel, build_model, sweeps_of
-from latentbold.group.settings import Atlas
+from latentbold.group.model import GroupModel, VoxelTest, build_model, sweeps_of
 from latentbold.group.study import THIS, Study, Sweep
 from latentbold.plan import Plan
 from latentbold.stages.sample import Imaging, studies_of
@@ -23,29 +20,16 @@ from latentbold.store.group import (
     PLAIN,
     Conjunctions,
     Groundwork,
+    GroupIndex,
     GroupMap,
-    GroupMaps,
     SavedSample,
     TableRows,
 )
+from latentbold.store.group_files import write_result
 from latentbold.store.products import Tables
 from latentbold.store.records import Work
-from latentbold.tables.columns import column, numbers
+from latentbold.store.selections import source_of
 from latentbold.tables.files import read_table
-
-if TYPE_CHECKING:
-    from latentbold.group.inference import GroupResult
-
-_COLUMNS = {  # for each of a result's values, the column that lists its file
-    "effect": "effect_map",
-    "t": "t_map",
-    "F": "t_map",
-    "z": "z_map",
-    "p": "p_map",
-    "pcorr": "p_map",
-    "thresholded": "thresholded_map",
-    "clusters": "cluster_labels",
-}
 
 
 class Tested(NamedTuple):
@@ -56,23 +40,6 @@ class Tested(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.name}: {self.contrast}"
-
-
-@dataclass(frozen=True)
-class VoxelTest:
-    """A model, and the image of any small volume to search, with its radius if it is a sphere."""
-
-    model: GroupModel
-    seed: int
-    region: Path | None = None
-    radius: float | None = None
-
-    def run(self, threads: int) -> "tuple[GroupResult, list[Note]]":
-        """Read the maps, and test them."""
-        from latentbold.group.voxelwise import run_test
-
-        with blame(self.model.title):
-            return run_test(self.model, self.region, self.radius, self.seed, threads)
 
 
 def tests_of(analysis: Imaging) -> list[Tested]:
@@ -109,8 +76,9 @@ def run(
     model = model_of(analysis.plan, studies_of(analysis, sample), *tested)
     start = names.tested_stem(analysis.plan, sample.space, model.name, model.contrasts)
     test = _voxel_test(analysis.plan, model, groundwork, conjunctions)
+    source = source_of(analysis.store, sample, model.contrast, model.effect, model.maps)
     key = GroupMap.key(f"{tested.name!r} of {tested.contrast!r}")
-    return analysis.store.make(key, _write_test, test, start, sample.space)
+    return analysis.store.make(key, _write_test, test, start, sample.space, source)
 
 
 def finish(
@@ -119,7 +87,7 @@ def finish(
     groundwork: Groundwork,
     tests: list[GroupMap] | None,
     conjunctions: Conjunctions | None,
-) -> GroupMaps:
+) -> GroupIndex:
     """Run the tests within conjunctions and at each value of a sweep, and list all tests."""
     plan, store, studies = analysis.plan, analysis.store, studies_of(analysis, sample)
     done = {Tested(test.test, test.contrast): test for test in tests or []}
@@ -147,49 +115,7 @@ def finish(
     }
     tables = {names.TESTS: index} | {n: pd.DataFrame(rows) for n, rows in optional.items() if rows}
     written = store.make(Tables.key(names.TESTS), Work.tables, tables)
-    return GroupMaps(tests=every, group_tests=written.files[names.TESTS])
-
-
-def write_result(
-    work: Work, result: "GroupResult", start: str, correction: str, atlas: Atlas | None
-) -> dict[str, Path]:
-    """Write a result's images and cluster tables. Return them by their columns in an index."""
-    statistic = "F" if "F" in result.values else "t"
-    mask = work.image(f"{start}_mask.nii.gz", result.geometry.mask_image(result.mask))
-    first = ["x", "y", "z", "peak_t", "n_voxels", "p_corrected"]
-    clusters = result.clusters[[*first, *result.clusters.columns.drop(first)]]
-    clusters = clusters.assign(correction="uncorrected" if correction == "none" else correction)
-    tables = {}
-    for name, table in (("clusters", clusters), ("peaks", result.peaks)):
-        table = table.rename(columns={"peak_t": f"peak_{statistic}", "t": statistic})
-        if atlas:
-            named, labels = (
-                atlas_names(atlas),
-                values_at(atlas.image, table[["x", "y", "z"]].to_numpy()),
-            )
-            table["region"] = [named.get(n, str(n)) if n else None for n in map(round, labels)]
-        tables[name] = work.table(f"{start}_{name}.tsv", table)
-    special = {
-        "thresholded": names.statmap(start, f"{statistic}_desc-thresholded"),
-        "clusters": f"{start}_desc-clusters_dseg.nii.gz",
-    }
-    images = {
-        _COLUMNS[name]: work.image(
-            special.get(name, names.statmap(start, name)), result.image(name)
-        )
-        for name in result.values
-        if not (name == "p" and "pcorr" in result.values)
-    }
-    return {"mask": mask, "cluster_table": tables["clusters"], **images}
-
-
-def atlas_names(atlas: Atlas) -> dict[int, str]:
-    """Read the name of each of an atlas's labels."""
-    if atlas.names is None:
-        return {}
-    table = read_table(atlas.names)
-    named = zip(numbers(table, "index"), column(table, "name"), strict=True)
-    return {int(number): str(name) for number, name in named if number > 0}
+    return GroupIndex(tests=every, group_tests=written.files[names.TESTS])
 
 
 def _voxel_test(
@@ -204,19 +130,19 @@ def _voxel_test(
     return VoxelTest(model, plan.seed, groundwork.regions[name].path, radius)
 
 
-def _write_test(work: Work, voxel_test: VoxelTest, start: str, space: str | None) -> GroupMap:
+def _write_test(
+    work: Work, voxel_test: VoxelTest, start: str, space: str | None, source: Selection
+) -> GroupMap:
+    from latentbold.group.voxelwise import run_test
+
     model, test = voxel_test.model, voxel_test.model.test
-    result, notes = voxel_test.run(work.threads)
+    result, notes = run_test(voxel_test, work.threads)
     work.notes(notes)
-    files = write_result(work, result, start, result.details["correction"], test.atlas)
+    files = write_result(work, result, start, result.details["correction"], test.atlas, source)
     matrix = model.design.matrix.reset_index(names="participant_id", allow_duplicates=True)
     features = [name for name in ("where", "studies", "paired") if getattr(test, name)]
     if model.variance_groups is not None:
         features.append("variance_by")
-    if result.counts is not None:
-        everywhere = np.ones(result.counts.shape, bool)
-        image = result.geometry.image(result.counts[everywhere], everywhere)
-        files["count_map"] = work.image(names.statmap(start, "n"), image)
     return GroupMap(
         test=model.name,
         contrast=model.contrast,
@@ -238,9 +164,9 @@ def _write_test(work: Work, voxel_test: VoxelTest, start: str, space: str | None
 
 
 def _surviving(work: Work, test: VoxelTest, sweep: Sweep, table: Path, labels: Path) -> TableRows:
-    from latentbold.group.voxelwise import surviving
+    from latentbold.group.voxelwise import run_test, surviving
 
-    found = surviving(read_table(table), read_volume(labels)[0], test.run(work.threads)[0])
+    found = surviving(read_table(table), read_volume(labels)[0], run_test(test, work.threads)[0])
     found = found.assign(parameter=sweep[0], parameter_value=sweep[1])
     keys = {"test": test.model.name, "contrast": test.model.contrast}
     return TableRows(rows=[keys | row for row in found.to_dict("records")])

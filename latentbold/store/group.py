@@ -23,10 +23,14 @@ class Groundwork(Product):
 
 
 class SavedSample(Product):
-    """The tables from which this study's maps, covariates and participants are read."""
+    """The tables from which this study's maps, covariates and participants are read.
+
+    `scans` has those of each participant's fingerprints that no change of the plan alters.
+    """
 
     space: str | None
     tables: list[OutFile]
+    scans: dict[str, list[str]]
 
 
 class GroupMap(Product):
@@ -73,7 +77,7 @@ class GroupMap(Product):
         return self.statistic == "t" and self.sample == PLAIN and self.covariates is None
 
 
-class GroupMaps(Product):
+class GroupIndex(Product):
     """All of the plan's voxel-wise tests, and their table."""
 
     tests: list[GroupMap]
@@ -101,12 +105,18 @@ class Conjunctions(Product):
 
 
 class SelectionMaps(Product):
-    """A model selection's maps, by GLM and then by statistic."""
+    """A model selection's maps, by GLM and then by statistic, and any means over its `mask`."""
 
     KIND = "model selection"
     maps: dict[str, dict[str, OutFile]]
     mask: OutFile
-    n: int
+    voxel_means: dict[str, float]
+
+
+class Circularity(Product):
+    """The contrasts whose mean may not be tested in a region, each with that region."""
+
+    means: list[tuple[str, str]] = []
 
 
 class TableRows(Product):

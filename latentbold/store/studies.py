@@ -1,5 +1,6 @@
-"""A study, read from the visible files of its results folder."""
+"""A study, read from the visible files of its results folder, or put together from its inputs."""
 
+from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 
@@ -8,11 +9,9 @@ import pandas as pd
 from latentbold.core.errors import InputError
 from latentbold.core.validation import validate
 from latentbold.dataset.maps import read_maps, single_space
-from latentbold.group.circularity import Selection
-from latentbold.group.study import People, Study
-from latentbold.roi.settings import Roi
-from latentbold.stats.group_design import INTERCEPT
+from latentbold.group.study import THIS, People, Study, distinctive
 from latentbold.store import names
+from latentbold.store.folder import Store
 from latentbold.store.group import GroupMap
 from latentbold.tables.files import read_result, read_table
 
@@ -57,6 +56,42 @@ class SavedStudy(Study):
         return self.root / name
 
 
+class InputStudy(Study):
+    """This study, as its inputs give it. `fingerprints` has those of a participant's own data."""
+
+    def __init__(
+        self,
+        store: Store,
+        space: str | None,
+        maps: pd.DataFrame,
+        participants: list[str],
+        covariates: list[pd.DataFrame],
+        fingerprints: Callable[[str], set[str]],
+    ) -> None:
+        self.name, self.space, self.maps = THIS, space, maps
+        self._store, self.fingerprints = store, fingerprints
+        index = pd.Index(participants, name="participant_id")
+        joined = pd.concat(
+            [pd.DataFrame(index=index), *(t.reindex(index) for t in covariates)], axis=1
+        )
+        twice = joined.columns.duplicated()
+        reason = "participants.tsv and the behavioural results both have that name"
+        self.covariates, self.unusable = (
+            joined.loc[:, ~twice],
+            dict.fromkeys(joined.columns[twice], reason),
+        )
+
+    @cached_property
+    def people(self) -> People:  # type: ignore[override]
+        """Labels say nothing, since every study has a sub-01, so people are told by their files."""
+        self._store.records()  # they remember the hashes of large maps
+        found = {who: self.fingerprints(who) for who in self.covariates.index}
+        rows = self.maps[self.maps["sweep_parameter"].isna()].dropna(subset="path")
+        for who, path in zip(rows["participant_id"], rows["path"], strict=True):
+            found[who].add(self._store.hash(Path(path))[:16])
+        return distinctive(found)
+
+
 def read_sample(path: Path) -> People:
     """Read a `sample.tsv`."""
     table = read_table(path, ["fingerprints"])
@@ -71,22 +106,3 @@ def read_sample(path: Path) -> People:
 def tested_in(test: GroupMap) -> list[str] | None:
     """List a finished test's participants, unless its design was left behind."""
     return list(read_table(test.design)["participant_id"]) if test.design.is_file() else None
-
-
-def selection_of(roi: Roi) -> Selection | None:
-    """Find what selected an ROI: as the plan says, or as the results folder that holds it shows."""
-    if given := roi.selected_by:
-        return Selection(given.contrast, given.effect, read_sample(given.sample))
-    if roi.image is None or not (roi.image.parent.parent / names.TESTS).is_file():
-        return None
-    study = SavedStudy(roi.image.name, roi.image.parent.parent)
-    for test in study.tests:
-        if roi.image in dict(test).values():
-            people = {who: study.people.get(who, set()) for who in tested_in(test) or study.people}
-            return Selection(test.contrast, test.effect, people)
-    if (study.root / names.CONJUNCTIONS).is_file():
-        joint = read_table(study.root / names.CONJUNCTIONS)
-        own = joint[(joint == roi.image.relative_to(study.root).as_posix()).any(axis=1)]
-        if len(own):
-            return Selection(str(own["of"].iloc[0]), INTERCEPT, study.people)
-    return None
