@@ -4,7 +4,8 @@ A region's mean is far steadier than one voxel, by a factor that only its own se
 """
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,7 @@ from scipy import sparse
 from scipy.fft import idct
 from scipy.linalg import orth
 
+from latentbold.core.errors import InputError
 from latentbold.glm.blanks import without_blanks
 from latentbold.glm.estimation import Regression
 from latentbold.glm.evidence import Comparison
@@ -19,7 +21,9 @@ from latentbold.glm.model import Estimate, Model
 from latentbold.glm.noise import MOST_CLASSES
 from latentbold.glm.pass_band import pass_band
 from latentbold.glm.series import Flags, Mapper, Series, cosine_transform
-from latentbold.stats.estimability import Floats
+from latentbold.stats.estimability import FEWEST_DOF, Estimability, Floats
+
+_MOST_INFLATION = 100
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,41 @@ def fit_means(runs: Sequence[RunMeans], model: Model, regions: Sequence[str]) ->
                 values = _kept(names, found), found.maps["effect"], found.maps["variance"]
                 rows += [(contrast, *row) for row in zip(*values, strict=True)]
     return pd.DataFrame(rows, columns=["contrast", "roi", "value", "variance"])
+
+
+def fit_control(
+    runs: Sequence[RunMeans],
+    model: Model,
+    added: Sequence[pd.DataFrame],
+    usual: pd.DataFrame,
+) -> pd.DataFrame:
+    """Estimate again the `usual` rows of `fit_means`, with each run's `added` regressors.
+
+    A row is NaN where they cannot be told from the contrast, or not without a hundred times its
+    variance.
+    """
+    designs = [
+        pd.concat([design.drop(columns=own.columns, errors="ignore"), own], axis="columns")
+        for design, own in zip(model.designs, added, strict=True)
+    ]
+    task = list(dict.fromkeys([*model.task, *(name for own in added for name in own)]))
+    mended = replace(model, designs=designs, task=task)
+    space, contrasts = Estimability(mended.designs, task if model.runs == "concatenate" else ()), {}
+    has_room = all(
+        run.pass_band - own.basis.shape[1] - len(run.blank) >= FEWEST_DOF
+        for run, own in zip(runs, space.runs, strict=True)
+    )
+    for name in usual["contrast"].unique() if has_room else ():
+        with suppress(InputError):
+            space.plan({name: model.contrasts[name]})
+            contrasts[name] = model.contrasts[name]
+    if not contrasts:
+        return usual.assign(value=np.nan, variance=np.nan)
+    found = fit_means(runs, replace(mended, contrasts=contrasts), usual["roi"].unique().tolist())
+    found = usual[["contrast", "roi"]].merge(found, how="left")
+    separable = found["variance"].to_numpy(float) < _MOST_INFLATION * usual["variance"].to_numpy()
+    found.loc[~separable, ["value", "variance"]] = np.nan
+    return found
 
 
 def compare_means(runs: Sequence[RunMeans], models: Mapping[str, Model]) -> pd.DataFrame:

@@ -194,12 +194,12 @@ class Conjunction(Section):
 
 
 class SelectionSection(Section):
-    """Which GLM explains each voxel best."""
+    """Which GLM explains each voxel and region best. A baseline without modulators joins them."""
 
     glms: Annotated[list[str], Field(min_length=2)]
     """The GLMs to compare."""
     mask: str | None = None
-    """An ROI over which to average. Default: the analysis mask."""
+    """An ROI to list first, and over which to average the voxels' exceedance probabilities."""
 
     def references(self) -> Iterator[Reference]:
         yield from refer(Kind.GLM, self.glms, "glms")

@@ -14,7 +14,9 @@ from latentbold.core.validation import checked
 from latentbold.geometry.base import Geometry
 from latentbold.geometry.maps import ImageLike, name_of, read_volume
 from latentbold.geometry.volumes import corners, sample
-from latentbold.roi.settings import Radius
+from latentbold.roi.settings import Radius, Roi
+
+WHOLE = "analysis mask"
 
 
 @dataclass(frozen=True)
@@ -84,6 +86,13 @@ def from_image(
         affine, corners(np.array([indices.min(axis=0) - 1, indices.max(axis=0) + 1]))
     )
     return Region(*grid.select(box, inside))
+
+
+def from_spec(spec: Roi, grid: Geometry) -> Region:
+    """Draw one of a plan's regions."""
+    if spec.image:
+        return from_image(spec.image, grid, spec.labels or None, spec.threshold)
+    return spheres(spec.spheres, spec.radius or 0, grid)
 
 
 def _chosen(

@@ -11,6 +11,7 @@ import pandas as pd
 from latentbold.core.errors import Note, listing
 from latentbold.geometry.base import Geometry, require_one_geometry
 from latentbold.geometry.maps import load_map
+from latentbold.roi.evidence import precision_of
 from latentbold.roi.regions import Region
 from latentbold.roi.settings import RoiTests
 from latentbold.roi.statistics import RegionTest, holm, region_test
@@ -48,8 +49,10 @@ def mean_tests(
         if (contrast, name) in circular:
             test = RegionTest(int(rows["value"].count()), reason="circular: it selected the region")
         else:
-            permutations, bound = options.permutations, options.equivalence
-            test = region_test(rows["value"], None, "two", permutations, bound, seed)
+            bound, precision = options.equivalence, precision_of([rows], options)
+            test = region_test(
+                rows["value"], None, "two", options.permutations, bound, seed, precision
+            )
         keys = {"contrast": contrast, "roi": name, "coverage": rows["coverage"].mean()}
         found.append(keys | asdict(test))
     columns = ["contrast", "roi", *MAIN_STATISTICS, "dof", "sd", "ci_low", "ci_high", "effect_size"]
@@ -59,13 +62,13 @@ def mean_tests(
     return tests if options.equivalence else tests.drop(columns="p_equivalence")
 
 
-def sweep_tests(values: pd.DataFrame) -> pd.DataFrame:
+def sweep_tests(values: pd.DataFrame, options: RoiTests) -> pd.DataFrame:
     """Test each contrast in each region at each `parameter` and `parameter_value`."""
     keys = ["contrast", "roi", "parameter", "parameter_value"]
-    rows: list[dict[str, Any]] = [
-        dict(zip(keys, key, strict=True)) | asdict(region_test(part["value"], permutations=20))
-        for key, part in values.groupby(keys, sort=False)
-    ]
+    rows: list[dict[str, Any]] = []
+    for key, part in values.groupby(keys, sort=False):
+        test = region_test(part["value"], permutations=20, precision=precision_of([part], options))
+        rows.append(dict(zip(keys, key, strict=True)) | asdict(test))
     return pd.DataFrame(rows)[[*keys, *SWEEP_STATISTICS]]
 
 

@@ -1,41 +1,22 @@
 """A verdict for each hypothesis, and whether it holds at other values of the parameters."""
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import asdict
+from typing import Any, cast
 
+import numpy as np
 import pandas as pd
 
-from latentbold.roi.settings import Hypothesis
-from latentbold.roi.statistics import holm, region_test
+from latentbold.roi.evidence import Evidence
+from latentbold.roi.statistics import holm, p_without_each
 from latentbold.roi.tables import MAIN_STATISTICS, SWEEP_STATISTICS
-from latentbold.stats.group_design import GroupDesign
 
 SUPPORTED, NOT_SUPPORTED, NOT_TESTABLE = "supported", "not supported", "not testable"
-_FIRST = ["contrast", "roi", *MAIN_STATISTICS, "sign", "verdict", "status", "name"]
+_FIRST = ["contrast", "roi", *MAIN_STATISTICS, "sign", "verdict", "status", "controls", "name"]
+_MOST_LEFT_OUT = 300
 
 
-@dataclass(frozen=True)
-class Evidence:
-    """What a hypothesis is tested on: a value for each participant, and any design."""
-
-    hypothesis: Hypothesis
-    values: pd.Series
-    coverage: float
-    design: GroupDesign | None
-
-    @classmethod
-    def of(
-        cls, hypothesis: Hypothesis, tables: Sequence[pd.DataFrame], design: GroupDesign | None
-    ) -> "Evidence":
-        """Take the region's `value` and `coverage` in one contrast, or in two to subtract."""
-        values = tables[0]["value"] - tables[1]["value"] if len(tables) > 1 else tables[0]["value"]
-        return cls(hypothesis, values, tables[0]["coverage"].mean(), design)
-
-
-def judge(
-    evidence: Sequence[Evidence], permutations: int, seed: int, statuses: Sequence[str] = ()
-) -> pd.DataFrame:
+def judge(evidence: Sequence[Evidence], permutations: int, seed: int) -> pd.DataFrame:
     """Test each hypothesis in its direction, correct within families, and give the verdicts."""
     table = pd.DataFrame([_test(each, permutations, seed) for each in evidence])
     deciding = table["p"].where(table["test"] == "t", table["p_permutation"])
@@ -44,8 +25,43 @@ def judge(
     table["p_deciding"] = table["p_holm"].where(families, deciding).astype(float)
     verdict = (table["p_deciding"] <= table["level"]).map({True: SUPPORTED, False: NOT_SUPPORTED})
     table["verdict"] = verdict.where(deciding.notna(), NOT_TESTABLE)
-    table["status"] = list(statuses) or None
+    table = table.assign(status=None, controls=None)
     return table[[*_FIRST, *table.columns.drop(_FIRST)]]
+
+
+def hinges_on(
+    evidence: Sequence[Evidence], verdicts: pd.DataFrame, permutations: int, seed: int
+) -> list[list[str]]:
+    """List, for each hypothesis, those without whom it would have the opposite verdict."""
+    found: list[list[str]] = [[] for _ in evidence]
+    tested = verdicts[verdicts["verdict"] != NOT_TESTABLE]
+    families = tested["family"].where(tested["family"].notna(), tested.index.to_series())
+    for _, rows in tested.groupby(families, sort=False):
+        members = [evidence[index] for index in rows.index]
+        people = list(dict.fromkeys(who for each in members for who in _most_extreme(each)))
+        p = np.array([_p_without(each, people, permutations, seed) for each in members])
+        usual = rows["p"].where(rows["test"] == "t", rows["p_permutation"]).to_numpy(float)
+        adjusted = np.apply_along_axis(holm, 0, np.where(np.isnan(p), usual[:, None], p))
+        for (index, row), own in zip(rows.iterrows(), adjusted, strict=True):
+            changed = (own <= row["level"]) != (row["verdict"] == SUPPORTED)
+            found[cast(int, index)] = [
+                who for who, flips in zip(people, changed, strict=True) if flips
+            ]
+    return found
+
+
+def _most_extreme(evidence: Evidence) -> list[str]:
+    """Everyone or, in a large sample, those with the highest and the lowest values."""
+    rows = np.argsort(evidence.values)[: np.isfinite(evidence.values).sum()]
+    kept = {*rows[: _MOST_LEFT_OUT // 2], *rows[-_MOST_LEFT_OUT // 2 :]}
+    return [evidence.participants[row] for row in sorted(kept)]
+
+
+def _p_without(evidence: Evidence, people: list[str], permutations: int, seed: int) -> np.ndarray:
+    rows, hypothesis = pd.Index(evidence.participants).get_indexer(people), evidence.hypothesis
+    count = permutations if hypothesis.test == "permutation" else None
+    inputs = evidence.values, evidence.design, hypothesis.sign, evidence.precision
+    return p_without_each(*inputs, rows, count, seed)
 
 
 def judge_sweeps(
@@ -70,13 +86,10 @@ def judge_sweeps(
 
 def _test(evidence: Evidence, permutations: int, seed: int) -> dict[str, Any]:
     hypothesis, design = evidence.hypothesis, evidence.design
-    test = region_test(
-        evidence.values, design, hypothesis.sign, permutations, hypothesis.equivalence, seed
-    )
     earlier = hypothesis.earlier.model_dump() if hypothesis.earlier else {}
     return {
-        **hypothesis.model_dump(exclude={"earlier"}),
-        **asdict(test),
+        **hypothesis.model_dump(exclude={"earlier", "rivals"}),
+        **asdict(evidence.test(permutations, seed)),
         "name": hypothesis.title,
         "meaning": design.meaning if design else "the mean",
         "coverage": evidence.coverage,

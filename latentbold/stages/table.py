@@ -5,15 +5,20 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, get_type_hints
 
+from latentbold.plan.lock import lock_of
 from latentbold.stages import (
     behavior,
+    circularity,
     conjunctions,
     designs,
     first_level,
     fits,
     group_checks,
+    hypotheses,
+    locks,
     model_selection,
     pages,
+    regional,
     regions,
     review,
     sample,
@@ -23,8 +28,16 @@ from latentbold.stages import (
 from latentbold.stages.analysis import COMPLETE, IMAGING, Analysis, Command
 from latentbold.store.designs import DesignReview, ParticipantDesigns
 from latentbold.store.fits import BehaviorTables, Fits
-from latentbold.store.group import Conjunctions, Groundwork, GroupMap, RegionTables, SavedSample
-from latentbold.store.maps import ImageHashes, MapIndex, ParticipantMaps
+from latentbold.store.group import (
+    Circularity,
+    Conjunctions,
+    Groundwork,
+    GroupIndex,
+    GroupMap,
+    RegionTables,
+    SavedSample,
+)
+from latentbold.store.maps import ImageHashes, MapIndex, ParticipantMaps, ParticipantRegions
 from latentbold.store.pages import QualityPage, Settled
 from latentbold.store.products import Product
 
@@ -149,6 +162,15 @@ STEPS = [
         essential=True,
     ),
     Step(
+        "Regional fits",
+        regional.fit,
+        {PARTICIPANT, GROUP},
+        {"designs": ParticipantDesigns, "maps": ParticipantMaps},
+        when=lambda a: a.has_group_level and (a.plan.roi or a.plan.model_selection),
+        each=participants,
+        quick=True,
+    ),
+    Step(
         "Index of maps",
         first_level.collect,
         {GROUP},
@@ -191,25 +213,34 @@ STEPS = [
         "Model selection",
         model_selection.run,
         {GROUP},
-        {"maps": ParticipantMaps, "groundwork": Groundwork},
+        {"maps": ParticipantMaps, "fitted": ParticipantRegions, "groundwork": Groundwork},
         when=lambda a: a.is_group and a.plan.model_selection,
+    ),
+    Step(
+        "Circularity",
+        circularity.run,
+        {GROUP, INFER},
+        {**_GROUP, "tests": GroupIndex},
+        when=lambda a: a.is_group and (a.plan.roi or a.plan.conjunction),
+        quick=True,
     ),
     Step(
         "Regions",
         regions.run,
         {GROUP, INFER},
-        _GROUP,
+        {**_GROUP, "fitted": ParticipantRegions, "circularity": Circularity},
         when=lambda a: a.is_group and a.plan.roi,
         files=["roi_values", "roi_tests"],
     ),
     Step(
         "Hypotheses",
-        regions.judge,
+        hypotheses.judge,
         {GROUP, INFER},
-        {**_GROUP, "regions": RegionTables},
+        {**_GROUP, "regions": RegionTables, "fitted": ParticipantRegions},
         when=lambda a: a.is_group and a.plan.hypothesis,
         files=["hypotheses"],
     ),
+    Step("Lock", locks.review, COMPLETE, when=lambda a: lock_of(a.plan.path), quick=True),
     Step("Clean-up", clean_up, set(Command), files=["description"]),
     Step(
         "Quality pages",

@@ -45,6 +45,7 @@ def random_effects(
     Parameters
     ----------
     log_evidence : array, shape (participants, models[, voxels])
+        A participant who has NaN for every model at a voxel takes no part there.
     prior : float
         Each model's prior Dirichlet count.
     """
@@ -54,8 +55,11 @@ def random_effects(
             "Model selection needs log evidences of shape (participants, models) or (participants, "
             f"models, voxels), with at least two models; got shape {evidence.shape}."
         )
-    if not np.isfinite(evidence).all():
-        raise InputError("Model selection needs a finite log evidence for every participant.")
+    absent = np.isnan(evidence).all(axis=1, keepdims=True)
+    if not (np.isfinite(evidence) | absent).all() or absent.all(axis=0).any():
+        raise InputError(
+            "Model selection needs a participant's finite log evidence for every model."
+        )
     voxels = np.atleast_3d(evidence)
     blocks = [voxels[..., start : start + _BLOCK] for start in range(0, voxels.shape[2], _BLOCK)]
     with ThreadPoolExecutor(threads) as pool:
@@ -69,12 +73,12 @@ def random_effects(
 
 def _select(evidence: np.ndarray, prior: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     relative = evidence.astype(float) - evidence.max(axis=1, keepdims=True)
-    likelihood = np.exp(relative)
-    alpha, weight = _iterate(likelihood, prior)
+    present, likelihood = ~np.isnan(relative[:, 0]), np.exp(np.nan_to_num(relative))
+    alpha, weight = _iterate(likelihood, present, prior)
     models = len(alpha)
     # The free energy, in which the terms in E[ln r] cancel because alpha = prior + counts.
     free = (
-        np.log(np.einsum("nkv,kv->nv", likelihood, weight)).sum(axis=0)
+        np.log(np.einsum("nkv,kv->nv", likelihood, weight)).sum(axis=0, where=present)
         - ((alpha - prior) * np.log(weight)).sum(axis=0)
         + special.gammaln(alpha).sum(axis=0)
         - special.gammaln(alpha.sum(axis=0))
@@ -85,7 +89,9 @@ def _select(evidence: np.ndarray, prior: float) -> tuple[np.ndarray, np.ndarray,
     return alpha, exceedance_probability(alpha), special.expit(equal - free)
 
 
-def _iterate(likelihood: np.ndarray, prior: float) -> tuple[np.ndarray, np.ndarray]:
+def _iterate(
+    likelihood: np.ndarray, present: np.ndarray, prior: float
+) -> tuple[np.ndarray, np.ndarray]:
     """Variational updates; returns the counts and the model weights that gave them."""
     alpha = np.full(likelihood.shape[1:], float(prior))
     weight = np.empty_like(alpha)
@@ -94,11 +100,11 @@ def _iterate(likelihood: np.ndarray, prior: float) -> tuple[np.ndarray, np.ndarr
     while moving.any():
         if moving.mean() < 0.7:
             voxels, likelihood = voxels[moving], likelihood.compress(moving, axis=2)
-            moving = moving[moving]
+            present, moving = present[:, moving], moving[moving]
         old = alpha[:, voxels]
         current = np.exp(special.digamma(old))
         total = np.einsum("nkv,kv->nv", likelihood, current)
-        new = prior + current * np.einsum("nkv,nv->kv", likelihood, 1 / total)
+        new = prior + current * np.einsum("nkv,nv->kv", likelihood, present / total)
         alpha[:, voxels[moving]], weight[:, voxels[moving]] = new[:, moving], current[:, moving]
         moving &= np.linalg.norm(new - old, axis=0) > _TOLERANCE
     return alpha, weight

@@ -1,7 +1,15 @@
 """The products of the first level."""
 
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
 from latentbold.glm.coverage import Coverage
 from latentbold.store.products import OutFile, Product
+
+if TYPE_CHECKING:
+    from latentbold.glm.regional import RunMeans
 
 
 class ImageHashes(Product):
@@ -34,12 +42,58 @@ class EvidenceMaps(Product):
     mask: OutFile
 
 
+class RegionSeries(Product):
+    """One participant's regional means as one GLM sees them: all runs end to end, by regions.
+
+    `runs` has each run's length, pass band and blank volumes.
+    """
+
+    KIND = "series"
+    file: OutFile
+    regions: list[str]
+    runs: list[tuple[int, int, list[int]]]
+
+    def read(self) -> "list[RunMeans]":
+        """Read each run's series."""
+        from latentbold.glm.regional import RunMeans
+
+        parts = np.split(np.load(self.file), np.cumsum([run[0] for run in self.runs])[:-1])
+        return [
+            RunMeans(pd.DataFrame(part, columns=self.regions), band, blank)
+            for part, (_, band, blank) in zip(parts, self.runs, strict=True)
+        ]
+
+
+class RegionRows(Product):
+    """Rows of results that were fitted to one participant's regional means."""
+
+    KIND = "regional"
+    rows: list[dict[str, Any]]
+
+
+class ParticipantRegions(Product):
+    """A participant's results from their regional means.
+
+    Attributes
+    ----------
+    estimates, controls, evidence
+        Rows with `contrast roi variance` and any sweep; with `contrast roi control automatic state
+        value variance`; and with `selection glm region cvlme`.
+    """
+
+    participant: str
+    estimates: list[dict[str, Any]] = []
+    controls: list[dict[str, Any]] = []
+    evidence: list[dict[str, Any]] = []
+
+
 class ParticipantMaps(Product):
-    """A participant's maps, by variant and by model selection."""
+    """A participant's maps, by variant and by model selection, and their series by GLM."""
 
     participant: str
     glms: dict[str, GlmMaps] = {}
     evidence: dict[str, EvidenceMaps] = {}
+    series: dict[str, RegionSeries] = {}
 
 
 class MapIndex(Product):

@@ -24,7 +24,7 @@ STANDARD_COLUMNS = TEXT_COLUMNS | {"onset", "duration", "trial_type", "session",
 NAME_COLUMNS = (  # in results: what users have named, which may look like a number
     *("participant_id", "contrast", "roi", "region", "test", "search", "effect", "covariates"),
     *("name", "fit", "glm", "parameter", "group", "family", "summary", "selection", "conjunction"),
-    *("map", "space"),
+    *("map", "space", "control", "rival", "modulator", "event", "hinges_on"),
 )
 NO_LIST = re.compile(r"^[+-]?0,\d\d|,\d{4}")
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
