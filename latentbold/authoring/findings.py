@@ -11,9 +11,11 @@ from latentbold import roi
 from latentbold.core.files import label
 from latentbold.geometry.maps import read_volume
 from latentbold.group.covariates import design_of
+from latentbold.group.distributions import Distribution
 from latentbold.group.settings import GroupTest
 from latentbold.group.study import MapFiles
 from latentbold.plan import Plan
+from latentbold.roi.power import unselected_effect
 from latentbold.roi.settings import Hypothesis
 from latentbold.roi.tables import region_means
 from latentbold.store.names import SAMPLE
@@ -21,15 +23,27 @@ from latentbold.store.studies import SavedStudy
 from latentbold.tables.files import read_table
 
 LEVEL = 0.05
+POWER_COLUMNS = ["contrast", "roi", "sign", "effect_size", "n_80", "n_90", "sized_for", "basis"]
+CORRECTED, SMALLEST, OWN_VOXELS = "corrected for selection", "smallest effect", "own voxels"
+BASES = {
+    CORRECTED: "effects chosen for their significance run high, so a smaller d is assumed.",
+    SMALLEST: "this study passed too narrowly to give an honest size, so the study is sized for "
+    "d = {:g}. Choose another with --smallest-effect.",
+    OWN_VOXELS: "a cluster's voxels were chosen for their values, so they give no honest size.",
+}
 
 
 @dataclass
 class Finding:
-    """A significant effect: the hypothesis that it suggests, and the region if it is a cluster."""
+    """A significant effect: the hypothesis that it suggests, and the region if it is a cluster.
+
+    `passed_at` is the one-tailed p value that it had to reach, after any correction.
+    """
 
     hypothesis: Hypothesis
     test: dict[str, Any]
     region: dict[str, Any] = field(default_factory=dict)
+    passed_at: float = LEVEL / 2
 
     @property
     def keys(self) -> dict[str, Any]:
@@ -40,13 +54,17 @@ class Finding:
         own = self.hypothesis.model_dump(exclude_defaults=True)
         return own | {"earlier": rounded | {"n": int(test["n"])}}
 
-    @property
-    def power(self) -> dict[str, Any]:
-        """The participants needed to find the effect again, were it as large as it looked."""
-        hypothesis, size = self.hypothesis, abs(self.test["t"]) / self.test["n"] ** 0.5
-        needed = {f"n_{p}": roi.sample_size(size, hypothesis.level, p / 100) for p in (80, 90)}
-        named = hypothesis.model_dump(include={"contrast", "roi", "sign"})
-        return named | {"effect_size": size, **needed}
+    def power(self, smallest: float) -> dict[str, Any]:
+        """Size a replication. `smallest` is the least Cohen's d that is worth finding."""
+        hypothesis, t, n = self.hypothesis, abs(self.test["t"]), int(self.test["n"])
+        row = hypothesis.model_dump(include={"contrast", "roi", "sign"})
+        if self.region:  # its voxels were chosen for their values, which no formula undoes
+            return row | {"basis": OWN_VOXELS}
+        threshold = Distribution(self.test["dof"]).threshold(self.passed_at)
+        corrected = unselected_effect(t, n, self.test["dof"], threshold)
+        planned, basis = (corrected, CORRECTED) if corrected >= smallest else (smallest, SMALLEST)
+        needed = {f"n_{p}": roi.sample_size(planned, hypothesis.level, p / 100) for p in (80, 90)}
+        return row | {"effect_size": t / n**0.5, **needed, "sized_for": planned, "basis": basis}
 
 
 def findings(study: SavedStudy, plan: Plan, tests: dict[str, GroupTest]) -> list[Finding]:
@@ -70,14 +88,16 @@ def _sign(value: float) -> str:
 def _supported(study: SavedStudy, plan: Plan) -> Iterator[Finding]:
     for hypothesis, row in zip(plan.hypothesis, _rows(study.root / "hypotheses.tsv"), strict=False):
         if row["verdict"] == "supported":
-            yield Finding(hypothesis, row)
+            correction = row["p"] / row["p_holm"] if row["p_holm"] > 0 else 1
+            yield Finding(hypothesis, row, passed_at=hypothesis.level * min(correction, 1))
 
 
 def _regions(study: SavedStudy) -> Iterator[Finding]:
     for row in _rows(study.root / "roi_tests.tsv"):
         if row.get("p_holm", row["p"]) < LEVEL:
             keys = {"contrast": row["contrast"], "roi": row["roi"], "sign": _sign(row["mean"])}
-            yield Finding(Hypothesis(**keys), row)
+            correction = row["p"] / row["p_holm"] if row.get("p_holm", 0) > 0 else 1
+            yield Finding(Hypothesis(**keys), row, passed_at=LEVEL / 2 * correction)
 
 
 def _clusters(study: SavedStudy, tests: dict[str, GroupTest]) -> Iterator[Finding]:

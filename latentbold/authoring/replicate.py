@@ -5,13 +5,14 @@ from typing import Any
 
 import pandas as pd
 
-from latentbold.authoring.findings import Finding, findings
+from latentbold.authoring.findings import POWER_COLUMNS, Finding, findings
 from latentbold.core.errors import InputError, listing
 from latentbold.core.files import label, new_folder, require, with_neighbours, write_atomic
 from latentbold.core.settings import Kind
 from latentbold.dataset import maps
 from latentbold.plan import Plan, make_plan
 from latentbold.plan.first_level import FirstLevel
+from latentbold.plan.migrations import as_drafted
 from latentbold.plan.write import to_toml
 from latentbold.store.description import Description
 from latentbold.store.names import COVARIATES, FIRST_LEVEL_MAPS, SAMPLE, TESTS
@@ -25,18 +26,18 @@ OPENING = [
     "A replication plan, drafted from a finished study. Its hypotheses are the significant "
     "ROI effects and clusters. Delete those that you do not mean to test, then freeze the plan "
     "with `latentbold lock`.",
-    f"{POWER} gives the sample size that each hypothesis needs for 80% and 90% power. Effects "
-    "that were selected for their significance run high, clusters most of all, so take those sizes "
-    "as minimums.",
+    f"{POWER} gives the sample size that each hypothesis needs for 80% and 90% power, allowing "
+    "for the fact that effects which were selected for their significance run high.",
 ]
 
 
-def replicate(out: Path, target: Path) -> pd.DataFrame:
+def replicate(out: Path, target: Path, smallest_effect: float) -> pd.DataFrame:
     """Write the plan and its files into a new folder, and return the sample sizes."""
     description = Description.read(out)
     if not description.finished:
         raise InputError(f"The analysis in {out} is not finished. Run its group level first.")
-    plan, study = description.as_plan(out), SavedStudy(FIRST, out)
+    plan = make_plan(as_drafted(description.plan, description.format_version), out)
+    study = SavedStudy(FIRST, out)
     if not (out / TESTS).exists():
         raise InputError(f"{out} has no group results to replicate. Run `group` or `infer` first.")
     keys, dropped = _carried_over(plan)
@@ -52,7 +53,8 @@ def replicate(out: Path, target: Path) -> pd.DataFrame:
     remarks = (
         [f"Left out, since they rest on other studies: {listing(dropped)}."] if dropped else []
     )
-    power = pd.DataFrame([finding.power for finding in found])
+    power = pd.DataFrame([each.power(smallest_effect) for each in found], columns=POWER_COLUMNS)
+    power = power.astype({"n_80": "Int64", "n_90": "Int64"})
     with new_folder(target) as folder:
         keys = _with_files(keys, out, folder, {}) | {"studies": {FIRST: FIRST}}
         _copy_results(study, make_plan(keys, folder), folder / FIRST)

@@ -119,14 +119,24 @@ def lock(plan: Path) -> None:
 @click.command()
 @click.argument("out", type=options.PATH)
 @click.argument("folder", type=options.PATH, metavar="DIR")
-def replicate(out: Path, folder: Path) -> None:
+@click.option(
+    "--smallest-effect",
+    type=click.FloatRange(0.001, 10),
+    default=0.2,
+    metavar="D",
+    help="The least Cohen's d worth finding. Default: 0.2.",
+)
+def replicate(out: Path, folder: Path, smallest_effect: float) -> None:
     """Draft the next study's plan from finished results."""
+    from latentbold.authoring.findings import BASES
     from latentbold.authoring.replicate import replicate
 
-    sizes = replicate(out.absolute(), folder.absolute())
+    sizes = replicate(out.absolute(), folder.absolute(), smallest_effect)
     if len(sizes):
-        click.echo(sizes.to_string(index=False, float_format=lambda x: f"{x:.2f}"))
-        click.echo("Effects chosen for their significance run high: take these sizes as minimums.")
+        shown = sizes.astype({"n_80": float, "n_90": float}).round(2)
+        click.echo(shown.to_string(index=False, na_rep="n/a", float_format="{:g}".format))
+        for basis in sizes["basis"].unique():
+            click.echo(f"{basis}: {BASES[basis].format(smallest_effect)}")
     else:
         click.echo("Nothing was significant, so the plan has no hypotheses yet.")
     click.echo(f"Plan: {folder / 'latentbold.toml'}")
