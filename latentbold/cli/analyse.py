@@ -54,6 +54,8 @@ def check(**given: Any) -> None:
     )
     asked = set(map(participant_id, given["labels"]))
     checked = [name for name in results.participants if name in asked or not asked]
+    if rivals := results.rivals():
+        click.echo(f"\nHow modulators correlate with what else could explain them:\n{rivals}\n")
     click.echo(f"Checked {len(checked)} participant(s): ready to run.")
     click.echo(f"Designs and vif.tsv: {results.root}")
 

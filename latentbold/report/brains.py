@@ -8,7 +8,7 @@ import numpy as np
 from nibabel.affines import apply_affine, from_matvec, voxel_sizes
 
 from latentbold.geometry.base import Geometry
-from latentbold.geometry.maps import read_geometry, read_volume
+from latentbold.geometry.maps import read_geometry, read_mask, read_volume
 from latentbold.geometry.spaces import is_mni
 from latentbold.report.blocks import Figure, Table, Viewer
 from latentbold.store.folder import Store
@@ -17,19 +17,25 @@ if TYPE_CHECKING:
     import matplotlib.axes
     import matplotlib.figure
 
-PROBABILITY = "probability"
+PROBABILITY, PARTICIPANTS = "probability", "participants"
 _MOST_IN_VIEWER = 60
 
 
 def brain_figures(
-    name: str, caption: str, image: Path, space: object, unit: str, floor: float = 0
+    name: str,
+    caption: str,
+    image: Path,
+    space: object,
+    unit: str,
+    floor: float = 0,
+    outside: Path | None = None,
 ) -> list[Figure]:
-    """A figure of a map's voxels beyond `floor`; none if the image is only a list of regions."""
+    """Draw the voxels beyond `floor` and `outside` a mask, unless they are a list of regions."""
     if not read_geometry(image).is_anatomical:
         return []
     if mni := _in_mni(space):
         template()  # loaded once, before the drawing processes fork
-    return [Figure(name, caption, partial(_draw, image, mni, unit, floor), (9.0, 1.75))]
+    return [Figure(name, caption, partial(_draw, image, outside, mni, unit, floor), (9.0, 1.75))]
 
 
 def viewers(maps: dict[str, Path], space: object, floor: float = 0) -> list[Viewer]:
@@ -69,15 +75,24 @@ def _in_mni(space: object) -> bool:
 
 
 def _draw(
-    image: Path, mni: bool, unit: str, floor: float, figure: "matplotlib.figure.Figure"
+    image: Path,
+    outside: Path | None,
+    mni: bool,
+    unit: str,
+    floor: float,
+    figure: "matplotlib.figure.Figure",
 ) -> None:
     values, grid = read_beyond(image, floor)
+    if outside:
+        values[read_mask(outside)] = 0
     peak = apply_affine(grid.affine, np.unravel_index(np.abs(values).argmax(), values.shape))
     values, anatomy, affine = _upright(values, grid, mni)
     top = float(np.abs(values).max()) or 1.0
     colours: dict[str, Any] = {"cmap": "RdYlBu_r", "vmin": -top, "vmax": top}
     panels = [(_extreme(values, axis), anatomy.mean(axis=axis), axis, "") for axis in range(3)]
     cuts = list(enumerate(peak))
+    if unit == PARTICIPANTS:
+        colours = {"cmap": "viridis", "vmin": 0, "vmax": top}
     if unit == PROBABILITY:  # it fills the brain, so projections would show nothing
         colours, panels = {"cmap": "viridis", "vmin": 0, "vmax": 1}, []
         cuts = [

@@ -12,6 +12,7 @@ from latentbold.core.files import label, natural, participant_id
 from latentbold.dataset.names import parse_name, within
 from latentbold.geometry.images import open_image
 from latentbold.plan import Plan
+from latentbold.report.caveats import caveats, rival_summary
 from latentbold.store import names
 from latentbold.store.description import DESCRIPTION, Description
 from latentbold.store.designs import design_files
@@ -31,6 +32,7 @@ _VERDICTS = {
     "mean": "effect",
     "p_deciding": "p",
     "verdict": "verdict",
+    "controls": "controls",
     "status": "status",
 }
 
@@ -169,7 +171,15 @@ class Results:
         table, digits = self._answer()
         if table.empty:
             return ""
-        return table.to_string(index=False, na_rep="n/a", float_format=digits.format)
+        shown = table.to_string(index=False, na_rep="n/a", float_format=digits.format)
+        return "\n\n".join(filter(None, [shown, "\n".join(self._caveats())]))
+
+    def rivals(self) -> str:
+        """Format how each modulator correlates with what else could explain its effect."""
+        if "rivals" not in self.tables:
+            return ""
+        table = rival_summary(self.table("rivals"))
+        return table.to_string(index=False, na_rep="n/a", float_format="{:.2f}".format)
 
     def __repr__(self) -> str:
         opening, closing = self._summary()
@@ -179,7 +189,14 @@ class Results:
         table, digits = self._answer()
         shown = table.to_html(index=False, na_rep="n/a", float_format=digits.format)
         opening, closing = (f"<p>{html.escape(text)}</p>" for text in self._summary())
-        return opening + (shown if len(table) else "") + closing
+        more = "".join(f"<p>{html.escape(text)}</p>" for text in self._caveats())
+        return opening + (shown if len(table) else "") + more + closing
+
+    def _caveats(self) -> list[str]:
+        if "hypotheses" not in self.tables:
+            return []
+        controls = self.table("controls") if "controls" in self.tables else None
+        return caveats(self.table("hypotheses"), controls)
 
     def _summary(self) -> tuple[str, str]:
         state = "finished" if self.finished else "not finished"
@@ -188,7 +205,10 @@ class Results:
 
     def _answer(self) -> tuple[pd.DataFrame, str]:
         if "hypotheses" in self.tables:
-            return self.table("hypotheses")[list(_VERDICTS)].rename(columns=_VERDICTS), "{:.3g}"
+            table = self.table("hypotheses").reindex(columns=list(_VERDICTS))
+            if table["controls"].isna().all():
+                table = table.drop(columns="controls")
+            return table.rename(columns=_VERDICTS), "{:.3g}"
         if "comparison" in self.tables and "vif" not in self.tables:
             return self.table("comparison")[["fit", "nll", "bic", "ibic"]], "{:.1f}"
         return pd.DataFrame(), ""

@@ -14,6 +14,7 @@ from latentbold.regressors.design import frame_times
 from latentbold.regressors.settings import HIGH_VIF
 from latentbold.report import design_figures as figures
 from latentbold.report.blocks import Block, Figure, Heading, Methods, Table, Text
+from latentbold.report.caveats import rival_summary
 from latentbold.report.design_methods import describe
 from latentbold.store.designs import SavedDesign, design_files
 from latentbold.store.folder import Store
@@ -30,6 +31,7 @@ def build(store: Store, plan: Plan) -> list[Block]:
     if vifs is None or not plan.glm or vifs.empty:
         return []
     participants = list(vifs["participant_id"].unique())
+    rivals = store.table("rivals.tsv", text=["glm", "event", "modulator", "rival"])
     blocks: list[Block] = [_timing(store, next(iter(plan.glm)), participants)]
     for name in plan.glm:
         own = vifs[vifs["glm"] == name]
@@ -37,6 +39,9 @@ def build(store: Store, plan: Plan) -> list[Block]:
         blocks += _design(store, plan, name, participants[0], f"design {name}")
         if len(own):
             blocks += _collinearity(name, own)
+        if rivals is not None and (rivals["glm"] == name).any():
+            table = rival_summary(rivals[rivals["glm"] == name]).drop(columns="glm")
+            blocks.append(Table(table, "How modulators correlate with their rivals, over trials"))
     return blocks
 
 

@@ -6,7 +6,8 @@ import pandas as pd
 
 from latentbold.plan import Plan
 from latentbold.report import effects
-from latentbold.report.blocks import Block, Figure, Methods, Table, Text, Tone
+from latentbold.report.blocks import Block, Figure, Heading, Methods, Table, Text, Tone
+from latentbold.report.caveats import caveats
 from latentbold.roi.settings import Hypothesis
 from latentbold.store.folder import Store
 
@@ -15,17 +16,29 @@ ORDER = 10
 METHODS_ORDER = 46
 
 _TONES: dict[str, Tone] = {"supported": "good", "not supported": "bad", "not testable": "warn"}
+_CONTROLS = (
+    "Each hypothesis on a modulator is tested again on the region's mean series with one rival "
+    "added at a time: each numeric input of the model from which the latent is computed on that "
+    "trial, time on task where the events have response times (Mumford et al., 2024), and any "
+    "rival named above. These controls do not alter the verdict."
+)
+_MUMFORD = (
+    "Mumford, J. A., et al. (2024). The response time paradox in functional magnetic resonance "
+    "imaging analyses. Nature Human Behaviour, 8, 349-360."
+)
 
 
 def build(store: Store, plan: Plan) -> list[Block]:
     """The verdicts, as a table and a forest plot."""
-    table = store.table("hypotheses.tsv", ["name", "roi", "group", "family"])
+    table = store.table("hypotheses.tsv", ["name", "roi", "group", "family", "hinges_on"])
     if table is None:
         return []
+    controls = store.table("controls.tsv", ["name", "roi", "control"])
     shown = pd.DataFrame(
         {
             "hypothesis": table["name"],
             "verdict": table["verdict"],
+            "controls": table.get("controls"),
             "status": table["status"],
             "effect [95% CI]": effects.interval(table, "mean", "ci_low", "ci_high"),
             "earlier study": effects.interval(table, "earlier_mean", "earlier_low", "earlier_high"),
@@ -46,13 +59,14 @@ def build(store: Store, plan: Plan) -> list[Block]:
     confirmatory = (table["status"] == "confirmatory").sum()
     caption = "Effects and 95% intervals, each divided by its SD between participants in this study"
     return [
-        Text(f"{summary}. {confirmatory} of {len(table)} confirmatory (locked beforehand)."),
+        Text(f"{summary}. {confirmatory} of {len(table)} confirmatory."),
         Table(
             shown.dropna(axis="columns", how="all"),
             "P values are one-tailed, in the predicted direction; intervals are two-sided",
             [_TONES[verdict] for verdict in table["verdict"]],
             folded=False,
         ),
+        *(Text(text, "warn") for text in caveats(table, controls)),
         Figure("hypotheses", caption, partial(effects.forest, table), (7, 1.1 + 0.36 * len(table))),
         *(
             Text(f"{row.name}: the effect is {row.meaning}.")
@@ -65,7 +79,19 @@ def build(store: Store, plan: Plan) -> list[Block]:
             )
             for row in table.dropna(subset="reason").itertuples()
         ),
+        *([] if controls is None else _controls(controls)),
     ]
+
+
+def _controls(controls: pd.DataFrame) -> list[Block]:
+    shown = controls[["name", "control", "result", "n", "mean", "t", "p"]]
+    shown = shown.rename(columns={"name": "hypothesis", "control": "rival", "mean": "effect"})
+    reading = (
+        "A control tests the same contrast with a rival explanation added to the GLM. One that is "
+        "not passed does not refute the hypothesis: the effect is just not shown to be specific."
+    )
+    tones: list[Tone] = ["" if result == "passed" else "warn" for result in controls["result"]]
+    return [Heading("Controls"), Text(reading), Table(shown, "Each rival, one-tailed", tones)]
 
 
 def methods(plan: Plan) -> Methods:
@@ -79,15 +105,20 @@ def methods(plan: Plan) -> Methods:
         else "with no correction across hypotheses."
     )
     numbered = [f"H{number}. {_rule(each)}" for number, each in enumerate(plan.hypothesis, 1)]
-    return Methods([opening, *numbered], [effects.HOLM] if corrected else [])
+    text = Methods([opening, *numbered], [effects.HOLM] if corrected else [])
+    if any(plan.controlled(glm) for glm in plan.glm):
+        text.paragraphs.append(_CONTROLS)
+        text.references.append(_MUMFORD)
+    return text
 
 
 def _rule(hypothesis: Hypothesis) -> str:
     effect = f"effect of the group test {hypothesis.group} on" if hypothesis.group else "mean of"
     family = f", family {hypothesis.family}" if hypothesis.family else ""
     bound = f"; equivalence bound ±{hypothesis.equivalence:g}" if hypothesis.equivalence else ""
+    rivals = f"; rivals {', '.join(hypothesis.rivals)}" if hypothesis.rivals else ""
     name = f"{hypothesis.name}: the" if hypothesis.name else "The"
     return (
         f"{name} {effect} {hypothesis.contrast} is {hypothesis.sign} in {hypothesis.roi} "
-        f"({hypothesis.test} test at {hypothesis.level:g}{family}{bound})."
+        f"({hypothesis.test} test at {hypothesis.level:g}{family}{bound}{rivals})."
     )

@@ -4,11 +4,12 @@ from typing import Any
 
 import pandas as pd
 
+from latentbold.geometry.maps import read_mask
 from latentbold.group import corrections
 from latentbold.group.settings import GroupTest
 from latentbold.plan import Plan
 from latentbold.report.blocks import Block, Heading, Methods, Table, Text
-from latentbold.report.brains import brain_figures, cluster_tables, viewers
+from latentbold.report.brains import PARTICIPANTS, brain_figures, cluster_tables, viewers
 from latentbold.stats.permutation import KINDS
 from latentbold.store.folder import Store
 
@@ -42,6 +43,7 @@ def build(store: Store, plan: Plan) -> list[Block]:
             f"map {title}", title, images[title], row["space"], row["statistic"]
         )
         blocks += cluster_tables(store, row["cluster_table"])
+    blocks += _lost(store, index)
     correlations = store.table("covariate_correlations.tsv", ["test"])
     if correlations is not None:
         caption = "How tested covariates correlate with fitted parameters and the modulator's SD"
@@ -60,6 +62,24 @@ def methods(plan: Plan) -> Methods:
         work for test in tests.values() for work in corrections.find(test.correction).REFERENCES
     ]
     return Methods([_account(name, test) for name, test in tests.items()], references)
+
+
+def _lost(store: Store, index: pd.DataFrame) -> list[Block]:
+    """Draw the voxels that some participants have but that were not tested, each pattern once."""
+    blocks: list[Block] = []
+    rows = index.dropna(subset="count_map") if "count_map" in index else index[:0]
+    seen = set()
+    for row in rows.to_dict("records"):
+        counts, mask = store.root / row["count_map"], store.root / row["mask"]
+        if (pattern := (store.hash(counts), store.hash(mask))) in seen:
+            continue
+        seen.add(pattern)
+        if lost := int((read_mask(counts) & ~read_mask(mask)).sum()):
+            title = _title(row)
+            caption = f"{lost:,} voxels were not tested for {title}, or for others like it"
+            shown = f"not tested {title}", caption, counts, row["space"], PARTICIPANTS
+            blocks += brain_figures(*shown, outside=mask)
+    return [Heading("Voxels that too few participants have"), *blocks] if blocks else []
 
 
 def _title(row: dict[Any, Any]) -> str:
@@ -101,10 +121,16 @@ def _account(name: str, test: GroupTest) -> str:
         test.studies and f"It pools this study with {_joined(test.studies)}, allowing for study.",
         covariates and f"Its covariates are {_joined(covariates)}.",
         columns and f"Its design has the columns {_joined(columns)}.",
-        test.mixed_effects
-        and "Participants are weighted by their first-level variance plus a REML estimate of the "
-        "variance between them, made under the null hypothesis.",
-        test.variance_by and f"Each level of {test.variance_by} has its own variance.",
+        test.mixed_effects is not False
+        and "Where first-level variances exist, participants are weighted by those plus a REML "
+        "estimate of the variance between them, made under the null hypothesis.",
+        test.variance_by not in (None, "none")
+        and f"Each level of {test.variance_by} has its own variance.",
+        test.variance_by is None
+        and test.effect != "intercept"
+        and "Any groups that it compares have their own variances.",
+        test.min_coverage < 1
+        and f"A voxel is tested on those who have it, if they are {test.min_coverage:.0%} or more.",
         test.mask and f"The search is confined to {test.mask}.",
         corrections.find(test.correction).SENTENCE.format(**dict(test)),
         test.min_voxels > 1 and f"Clusters of fewer than {test.min_voxels} voxels are left out.",

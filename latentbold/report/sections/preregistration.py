@@ -3,9 +3,9 @@
 import pandas as pd
 
 from latentbold.plan import Plan
-from latentbold.plan.lock import compare
 from latentbold.report.blocks import Block, Table, Text
 from latentbold.store.folder import Store
+from latentbold.store.pages import LockReview
 
 TITLE = "Preregistration"
 ORDER = 15
@@ -13,13 +13,15 @@ ORDER = 15
 
 def build(store: Store, plan: Plan) -> list[Block]:
     """Quote the digest and list each deviation."""
-    lock = compare(plan)
-    if lock is None:
+    review = store.load(LockReview.key())
+    if review is None or (lock := review.comparison) is None:
         return []
     blocks: list[Block] = [
         Text(
             f"The plan was locked with the digest {lock.digest}. A lock proves what the plan "
-            "held; only a public registry that quotes this digest proves when."
+            "held; only a public registry that quotes this digest proves when. A confirmatory "
+            "hypothesis stands as it was locked, and this folder has not held its results without "
+            "that lock."
         )
     ]
     if not lock.deviations:

@@ -12,6 +12,16 @@ TITLE = "Regions of interest"
 ORDER = 45
 
 _PANELS = 4
+_ROBUST = (
+    " Where first-level variances exist, participants are weighted by that of the region's mean "
+    "series (or, failing that, by a multiple of its voxels' mean variance) plus a REML estimate of "
+    "the variance between participants. Standard errors are HC2, with the degrees of freedom of "
+    "Bell and McCaffrey (2002)."
+)
+_BELL = (
+    "Bell, R. M., & McCaffrey, D. F. (2002). Bias reduction in standard errors for linear "
+    "regression with multi-stage samples. Survey Methodology, 28, 169-181."
+)
 
 
 def build(store: Store, plan: Plan) -> list[Block]:
@@ -42,7 +52,7 @@ def build(store: Store, plan: Plan) -> list[Block]:
         draw = partial(
             effects.participants, *(t[t["contrast"].isin(names)] for t in (values, tests))
         )
-        caption = "Every participant, and the mean with its 95% interval"
+        caption = "Every participant, and the mean as tested with its 95% interval"
         blocks.append(Figure(f"regions {names[0]}", caption, draw, (3 + 1.6 * len(names), height)))
     return blocks
 
@@ -59,11 +69,12 @@ def methods(plan: Plan) -> Methods:
         f"{options.permutations:,} sign flips, "
     )
     text += "with Holm's (1979) correction over regions." if options.holm else "without correction."
+    text += _ROBUST if options.mixed_effects else " Participants are weighted equally."
     if options.equivalence:
         text += f" Two one-sided tests ask whether it lies within ±{options.equivalence:g}."
-    return Methods(
-        [f"The regions of interest are: {defined}.", text], [effects.HOLM] if options.holm else []
-    )
+    cited = {effects.HOLM: options.holm, _BELL: options.mixed_effects}
+    works = [work for work, used in cited.items() if used]
+    return Methods([f"The regions of interest are: {defined}.", text], works)
 
 
 def _definition(roi: Roi) -> str:
