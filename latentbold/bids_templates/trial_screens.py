@@ -11,6 +11,8 @@ from latentbold import behavior
 from latentbold.tables.columns import find_column, numbers
 
 TRUE = "true_"
+FASTEST = 0.15  # seconds
+SPEED_UP = 0.2  # of the time beyond that, for one SD more of value
 
 
 def with_truth(trials: pd.DataFrame, played: pd.DataFrame, model: str) -> pd.DataFrame:
@@ -32,7 +34,15 @@ def fitted_truth(trials: pd.DataFrame, model: str, **settings: Any) -> pd.DataFr
 def response_times(rng: np.random.Generator, count: int, mean: float, limit: float) -> np.ndarray:
     """Draw skewed response times for one participant, all inside the response window."""
     own = mean * rng.lognormal(-0.01, 0.15)
-    return np.minimum(0.15 + rng.gamma(4, (own - 0.15) / 4, count), limit - 0.05).round(3)
+    return np.minimum(FASTEST + rng.gamma(4, (own - FASTEST) / 4, count), limit - 0.05).round(3)
+
+
+def timed_by_value(trials: pd.DataFrame, value: str, limit: float) -> pd.DataFrame:
+    """Make responses faster where the chosen option is worth more, as people's are."""
+    worth = trials[TRUE + value].where(trials["response_time"].notna())
+    z = ((worth - worth.mean()) / (worth.std() or 1)).fillna(0)
+    times = FASTEST + (trials["response_time"] - FASTEST) * np.exp(-SPEED_UP * z)
+    return trials.assign(response_time=times.clip(upper=limit - 0.05).round(3))
 
 
 def waits(trials: pd.DataFrame, answered: ArrayLike, usual: float, limit: float) -> np.ndarray:

@@ -41,7 +41,8 @@ def simulate(rng: np.random.Generator, runs: int = RUNS) -> pd.DataFrame:
         **{f"chance_{arm}": chance[:, index].round(3) for index, arm in enumerate(ARMS)},
         **{shared.TRUE + name: value for name, value in agent.items()},
     )
-    return screens(shared.with_truth(trials, played, _MODEL), rng)
+    trials = shared.with_truth(trials, played, _MODEL)
+    return screens(shared.timed_by_value(trials, "chosen_value", 1.5), rng)
 
 
 def screens(trials: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:

@@ -95,7 +95,8 @@ def simulate(rng: np.random.Generator, runs: int = RUNS) -> pd.DataFrame:
         response_time=np.where(answered, shared.response_times(rng, count, 0.69, 3), np.nan),
         **{shared.TRUE + name: value for name, value in agent.items()},
     )
-    return screens(shared.with_truth(trials, played, _MODEL), rng)
+    trials = shared.with_truth(trials, played, _MODEL)
+    return screens(shared.timed_by_value(trials, "chosen_value", 3), rng)
 
 
 def screens(trials: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:

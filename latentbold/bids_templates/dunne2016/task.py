@@ -18,7 +18,6 @@ AGENT = {"alpha": 0.14, "beta": 6.18}
 _MACHINES = [f"{condition}_{name}" for condition in CONDITIONS for name in ("a", "b", "neutral")]
 _SETTINGS = {"columns": {"choice": "machine", "outcome": "reward"}, "options": _MACHINES}
 _NEUTRAL, _FREE = 2, 3
-_MOST_ALIKE, _MOST_DRAWS = 0.4, 40
 
 
 def _courses(rng: np.random.Generator, count: int) -> np.ndarray:
@@ -34,24 +33,7 @@ def _courses(rng: np.random.Generator, count: int) -> np.ndarray:
 
 
 def simulate(rng: np.random.Generator, runs: int = RUNS) -> pd.DataFrame:
-    """Simulate one participant's events, with the agent's latents as `true_<latent>`.
-
-    Where both machines nearly always pay, or nearly never, RPE and SPE are one signal. The paper's
-    VIFs were all under 2.5, so schedules are drawn until each condition tells the two apart. A
-    short study may have no such schedule, and then gets the best of those drawn.
-    """
-    drawn = []
-    for _ in range(_MOST_DRAWS):
-        trials = _play(rng, runs)
-        taught = trials[trials["true_rpe"].notna() & (trials["neutral"] == 0)]
-        errors = (rpe for _, rpe in taught.groupby("condition")["true_rpe"])
-        drawn.append((max(abs(rpe.corr(rpe.abs())) if rpe.any() else 1 for rpe in errors), trials))
-        if drawn[-1][0] < _MOST_ALIKE:
-            break
-    return screens(min(drawn, key=lambda pair: pair[0])[1], rng)
-
-
-def _play(rng: np.random.Generator, runs: int) -> pd.DataFrame:
+    """Simulate one participant's events, with the agent's latents as `true_<latent>`."""
     count, order = runs * BLOCKS * TRIALS, np.arange(runs * BLOCKS * TRIALS)
     condition = (order // TRIALS + rng.integers(2)) % 2
     kind = rng.permuted(np.tile(np.arange(TRIALS) % 4, (runs * BLOCKS, 1)), axis=1).ravel()
@@ -82,7 +64,8 @@ def _play(rng: np.random.Generator, runs: int) -> pd.DataFrame:
     right = played["choice"] == names[order, chance.argmax(axis=1)]
     scored = answered & (trials["difficulty"] > 0)
     trials = trials.assign(machine=played["choice"], correct=np.where(scored, right, np.nan))
-    return shared.with_truth(trials, played, "model_free")
+    trials = shared.with_truth(trials, played, "model_free")
+    return screens(shared.timed_by_value(trials, "chosen_value", 2), rng)
 
 
 def screens(trials: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
@@ -90,7 +73,9 @@ def screens(trials: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
 
     The screens are `cue`, `decision` (the key press), `payoff`, and `error` after a miss.
     """
-    trials = shared.fitted_truth(trials, "model_free", columns=_SETTINGS["columns"])
+    trials = shared.fitted_truth(
+        trials, "model_free", columns=_SETTINGS["columns"], set={"initial_value": 0}
+    )
     runs = []
     for _, run in trials.assign(true_spe=trials["true_rpe"].abs()).groupby("run"):
         answered, forced = (
