@@ -16,6 +16,7 @@ from latentbold.dataset import Run
 from latentbold.dataset.survey import Survey
 from latentbold.geometry.maps import read_geometry
 from latentbold.plan.write import comment, name, pair
+from latentbold.regressors.rivals import response_time_column
 from latentbold.tables.columns import as_text, find_column
 from latentbold.tables.syntax import quote
 
@@ -68,6 +69,7 @@ def from_dataset(survey: Survey) -> str:
         *_first_level(runs),
         "\n[glm.main]",
         *(line for key, found in conditions.items() for line in _event(key, *found)),
+        *_time_on_task(events, conditions),
         "\n[glm.main.contrasts]",
         comment("Weighted sums of regressors. A modulator's is named <event>_x_<modulator>."),
         *(pair(key, value) for key, value in contrasts.items()),
@@ -140,6 +142,36 @@ def _conditions(events: pd.DataFrame) -> dict[str, tuple[dict[str, Any], pd.Data
     return {key: entry for key, entry in found.items() if entry[1]["onset"].notna().any()}
 
 
+def _time_on_task(events: pd.DataFrame, taken: dict[str, Any]) -> Iterator[str]:
+    """Draft one regressor for the response times of all conditions.
+
+    It is centred on one number for everyone. So the conditions' effects are those at a typical
+    response time, and neither conditions nor participants differ just by being slower.
+    """
+    found = response_time_column(events)
+    if found is None or not pd.api.types.is_numeric_dtype(events[found]):
+        return
+    rows = events[(events[found] > 0) & events["onset"].notna()]
+    if rows[found].nunique() < 2:
+        return
+    where: dict[str, Any] = {found: {"min": 0.001}}
+    if events["onset"].isna().any():
+        where["onset"] = {"missing": False}
+    if "trial_type" in rows and (rows[found].diff() == 0).mean() > 0.3:  # on each screen of a trial
+        timed = rows[(rows["duration"] - rows[found]).abs() < 0.01]
+        responding = timed if len(timed) > len(rows) / 10 else rows[rows[found].diff() != 0]
+        where["trial_type"] = sorted(as_text(responding["trial_type"]).fillna("n/a").unique())
+    yield "\n# Time on task, which otherwise passes for any effect that goes with slower responses."
+    yield "[columns]"
+    yield (
+        pair("centred_response_time", f"{quote(found)} - {rows[found].median():.3g}")
+        + "   # less its median"
+    )
+    yield f"\n[glm.main.events.{name(_unused('response_time', taken))}]"
+    yield pair("where", where)
+    yield 'duration = 0\namplitude = "centred_response_time"'
+
+
 def _unused(wanted: str, taken: dict[str, Any]) -> str:
     """Make a name that is fit for a regressor and gives a file label of its own."""
     wanted = wanted.replace("`", "'")[: limits.NAME_CHARACTERS - 5]
@@ -161,7 +193,11 @@ def _event(key: str, where: dict[str, Any], rows: pd.DataFrame) -> Iterator[str]
     if unknown := int(rows["duration"].isna().sum()):
         yield f"duration = 0   # {unknown} rows have no duration, so all are sticks"
     numeric = rows.select_dtypes("number")
-    varying = [c for c in numeric if c not in NOT_MODULATORS and numeric[c].nunique() > 1]
+    varying = [
+        c
+        for c in numeric
+        if c not in {*NOT_MODULATORS, response_time_column(rows)} and numeric[c].nunique() > 1
+    ]
     screens = [column for column in varying if "onset" in column.casefold()]
     varying = [column for column in varying if column not in screens]
     if varying:
