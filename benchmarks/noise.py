@@ -12,6 +12,7 @@ from scipy import stats
 from latentbold.glm import Model, fit_glms
 from latentbold.regressors import Event, cosine_drift, design_matrix, frame_times, task_regressors
 
+SEEDS = 5
 # TR, volumes, runs, rho, share of white noise; None draws both anew for every voxel.
 SIMULATED = [
     (2.0, 150, 1, 0.0, 0.0),
@@ -88,10 +89,9 @@ def rates(p):
 def simulated(noise_model):
     kinds = list(KINDS)[:2]
     print("| TR | volumes | rho | white | " + " | ".join(kinds) + " |")
-    rng = np.random.default_rng(0)
     for tr, n_volumes, n_runs, rho, white in SIMULATED:
         found = {kind: [] for kind in kinds}
-        for _ in range(10):
+        for rng in map(np.random.default_rng, range(2 * SEEDS)):
             images = [null_image(rng, 20_000, n_volumes, rho, white) for _ in range(n_runs)]
             for kind in kinds:
                 found[kind].append(p_values(images, kind, rng, tr, noise_model, 1))
@@ -107,8 +107,11 @@ def rest(noise_model):
         print("The resting-state data were not found, so they were skipped.")
         return
     for kind in KINDS:
-        rng = np.random.default_rng(0)
-        found = [p_values([nib.load(path)], kind, rng, 0.72, noise_model, 60) for path in paths]
+        found = [
+            p_values([nib.load(path)], kind, rng, 0.72, noise_model, 60)
+            for rng in map(np.random.default_rng, range(SEEDS))
+            for path in paths
+        ]
         print(f"| rest, {kind} | {rates(found)} |", flush=True)
 
 

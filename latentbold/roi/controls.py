@@ -22,17 +22,15 @@ def rivals_tested(rows: pd.DataFrame, named: Sequence[str]) -> list[str]:
     )
 
 
-def with_rival(
-    usual: pd.DataFrame, rows: pd.DataFrame, contrast: str, roi: str, rival: str
-) -> pd.DataFrame:
+def with_rival(usual: pd.DataFrame, rows: pd.DataFrame, rival: str) -> pd.DataFrame:
     """Replace the usual value and variance of each participant whose design gained the rival."""
-    own = (rows[["contrast", "roi", "control", "state"]] == [contrast, roi, rival, ADDED]).all(
-        axis=1
+    added = rows[(rows["control"] == rival) & (rows["state"] == ADDED)].set_index("participant_id")
+    gained, added = (
+        usual.index.isin(added.index) & usual["value"].notna(),
+        added.reindex(usual.index),
     )
-    added = rows[own].set_index("participant_id")[["value", "variance"]].astype(float)
-    table, known = usual.copy(), usual.dropna(subset="value").index.intersection(added.index)
-    table.loc[known, ["value", "variance"]] = added.loc[known]
-    return table
+    columns = {name: np.where(gained, added[name], usual[name]) for name in ("value", "variance")}
+    return usual.assign(**{name: values.astype(float) for name, values in columns.items()})
 
 
 def judge_controls(

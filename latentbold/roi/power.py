@@ -5,7 +5,7 @@ import scipy  # which imports its parts when they are first used
 
 from latentbold.core.errors import InputError
 
-ASSURANCE = 2 / 3
+ASSURANCE = 0.6
 _LARGEST_SAMPLE = 10**9
 
 
@@ -29,8 +29,8 @@ def sample_size(effect_size: float, level: float = 0.05, power: float = 0.8) -> 
 def unselected_effect(t: float, n: int, dof: float, threshold: float) -> float:
     """Estimate Cohen's d from a t value that is known only because it exceeded `threshold`.
 
-    Among such studies, the true effect is at least this large in two of three (Taylor and Muller,
-    1996). It is 0 where even no effect would give a t so high in one such study of three.
+    Among such studies, the true effect is at least this large in 60% (Taylor and Muller, 1996). It
+    is 0 where even no effect would give a t so high in 40% of such studies.
     """
     t = max(abs(t), threshold)
 

@@ -35,7 +35,7 @@ def judge(
         evidence.append(gather())
         sweeps = sweeps_of(studies[THIS], test, hypothesis.contrast)
         swept.append([(sweep, gather(sweep)) for sweep in sweeps])
-        rows = values.controls[values.controls["contrast"].isin(plan.contrasts_of(hypothesis))]
+        rows = values.controls(plan.contrasts_of(hypothesis), hypothesis.roi)
         rivals = [] if test and test.studies else controls.rivals_tested(rows, hypothesis.rivals)
         controlled.append({rival: gather(None, rival) for rival in rivals})
     settings = statuses(analysis, studies[THIS], evidence), plan.roi_tests.permutations, plan.seed
@@ -54,11 +54,11 @@ def _gather(
     model = model_of(plan, studies, name, hypothesis.contrast) if name else None
 
     def read(study: Study, contrast: str) -> pd.DataFrame:
-        table = values.of(study, contrast, sweep, pooled=bool(model and model.test.studies))
-        table = table[table["roi"] == hypothesis.roi].set_index("participant_id")
+        pooled = bool(model and model.test.studies)
+        table = values.in_region(study, contrast, hypothesis.roi, sweep, pooled)
         if rival is None:
             return table
-        return controls.with_rival(table, values.controls, contrast, hypothesis.roi, rival)
+        return controls.with_rival(table, values.controls([contrast], hypothesis.roi), rival)
 
     if model is None:
         return Evidence.of(hypothesis, [read(studies[THIS], hypothesis.contrast)], plan.roi_tests)

@@ -5,13 +5,12 @@ import pandas as pd
 from latentbold.core.errors import InputError, Note, combined, listing
 from latentbold.dataset import Dataset
 from latentbold.regressors.absences import Absence, refuse_universal
-from latentbold.regressors.building import Vif
 from latentbold.regressors.collinearity import worst
 from latentbold.regressors.confounds import matching
 from latentbold.regressors.exclusions import BrokenRule
 from latentbold.regressors.settings import HIGH_VIF
 from latentbold.stages.analysis import Analysis
-from latentbold.store.designs import DesignReview, ParticipantDesigns
+from latentbold.store.designs import DesignReview, ParticipantDesigns, rival_table, vif_table
 from latentbold.store.products import Tables
 from latentbold.store.records import Work
 
@@ -22,7 +21,7 @@ def verify(analysis: Analysis[Dataset], designs: list[ParticipantDesigns]) -> De
     """Refuse what `review` would, without the study's tables, which participants' jobs share."""
     remain = [own for own in designs if own.designs]
     _refuse_absent(analysis, remain)
-    _enforce_max_vif(analysis, _vifs(analysis, remain))
+    _enforce_max_vif(analysis, vif_table(analysis.plan.glm, remain))
     return DesignReview(remaining=[own.participant for own in remain])
 
 
@@ -30,7 +29,7 @@ def review(analysis: Analysis[Dataset], designs: list[ParticipantDesigns]) -> De
     """Write `vif.tsv`, `rivals.tsv` and `exclusions.tsv`, and check the designs together."""
     remain = [own for own in designs if own.designs]
     _refuse_absent(analysis, remain)
-    vifs = _vifs(analysis, remain)
+    vifs = vif_table(analysis.plan.glm, remain)
     rows = [(own.participant, *rule) for own in designs for rule in own.screening.broken]
     excluded = pd.DataFrame(rows, columns=["participant_id", *BrokenRule._fields])
     notes = _routine(analysis, remain)
@@ -38,13 +37,8 @@ def review(analysis: Analysis[Dataset], designs: list[ParticipantDesigns]) -> De
         notes.append(Note(f"In participants.tsv but without any data: {listing(absent)}.", True))
     key = Tables.key("designs")
     tables = {"vif.tsv": vifs, "exclusions.tsv": excluded.astype({"run": "Int64"})}
-    if rivals := [
-        {"participant_id": own.participant, "glm": glm, **row._asdict()}
-        for own in remain
-        for glm, found in own.rivals.items()
-        for row in found.correlations
-    ]:
-        tables["rivals.tsv"] = pd.DataFrame(rivals)
+    if len(rivals := rival_table(remain)):
+        tables["rivals.tsv"] = rivals
     saved = analysis.store.make(key, _write, tables, notes)
     _enforce_max_vif(analysis, vifs)
     if not remain and analysis.participants == analysis.source.participants:
@@ -76,17 +70,6 @@ def _refuse_absent(analysis: Analysis[Dataset], remain: list[ParticipantDesigns]
     for glm in analysis.plan.glm if remain else ():
         absences = [own.designs[glm].absences for own in remain]
         refuse_universal(glm, absences, lambda each: any(may_have(who, each) for who in others))
-
-
-def _vifs(analysis: Analysis[Dataset], remain: list[ParticipantDesigns]) -> pd.DataFrame:
-    rows = [
-        (own.participant, vif.run, glm, *vif[1:])
-        for own in remain
-        for glm in analysis.plan.glm
-        for vif in own.designs[glm].vifs
-    ]
-    columns = ["participant_id", "run", "glm", *Vif._fields[1:]]
-    return pd.DataFrame(rows, columns=columns).astype({"run": "Int64", "vif": float})
 
 
 def _routine(analysis: Analysis[Dataset], remain: list[ParticipantDesigns]) -> list[Note]:

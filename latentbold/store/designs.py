@@ -2,6 +2,7 @@
 
 import csv
 import io
+from collections.abc import Collection
 from pathlib import Path
 
 import numpy as np
@@ -107,3 +108,25 @@ def matrix_text(matrix: pd.DataFrame) -> str:
         line = "\t".join(np.where(filled, "%.15g", "0").tolist()) + "\n"
         stream.write((line * len(rows)) % tuple(rows[:, filled].ravel().tolist()))
     return stream.getvalue()
+
+
+def vif_table(glms: Collection[str], remain: list[ParticipantDesigns]) -> pd.DataFrame:
+    """Join the VIFs of these participants' designs."""
+    rows = [
+        (own.participant, vif.run, glm, *vif[1:])
+        for own in remain
+        for glm in glms
+        for vif in own.designs[glm].vifs
+    ]
+    columns = ["participant_id", "run", "glm", *Vif._fields[1:]]
+    return pd.DataFrame(rows, columns=columns).astype({"run": "Int64", "vif": float})
+
+
+def rival_table(remain: list[ParticipantDesigns]) -> pd.DataFrame:
+    """Join the correlations of these participants' modulators with their rivals."""
+    return pd.DataFrame(
+        {"participant_id": own.participant, "glm": glm, **row._asdict()}
+        for own in remain
+        for glm, found in own.rivals.items()
+        for row in found.correlations
+    )

@@ -28,6 +28,7 @@ from latentbold.store.records import Work
 
 Images = list[tuple[Path, Path]]
 """Each run's BOLD and mask."""
+_DRAWN: dict[str, tuple[np.ndarray, ...]] = {}
 
 
 @dataclass(frozen=True)
@@ -127,7 +128,7 @@ def fit_jobs(
     compared = {n: job.comparison.read() for n, job in jobs.items() if isinstance(job, EvidenceJob)}
     averaging = {n: job for n, job in jobs.items() if isinstance(job, SeriesJob)}
     specs = {name: spec for job in averaging.values() for name, spec in job.regions.items()}
-    regions = {name: from_spec(spec, first.geometry).mask for name, spec in specs.items()}
+    regions = {name: _mask_of(spec, first.geometry) for name, spec in specs.items()}
     fitted = glm.fit_glms(
         [open_image(bold) for bold, _ in first.images],
         mask,
@@ -162,6 +163,17 @@ def fit_jobs(
             file = work.array(np.asarray(table))
             made.append(RegionSeries(file=file, regions=list(table), runs=facts))
     return made
+
+
+def _mask_of(spec: Roi, geometry: Geometry) -> np.ndarray:
+    """Draw a region, once for all the participants of a process: an atlas is slow to resample."""
+    changed = spec.image.stat().st_ctime_ns if spec.image else None
+    key = repr((spec, changed, geometry.shape, geometry.affine.tolist()))
+    if key not in _DRAWN:
+        _DRAWN[key] = np.nonzero(from_spec(spec, geometry).mask)
+    mask = np.zeros(geometry.shape, bool)
+    mask[_DRAWN[key]] = True
+    return mask
 
 
 def _note_runs(work: Work, job: MapsJob, blank: list[list[int]], bands: dict[int, float]) -> None:

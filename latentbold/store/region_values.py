@@ -1,5 +1,8 @@
 """Each participant's value in each region, from their maps and from their regional means."""
 
+from collections.abc import Iterable
+from typing import Any
+
 import pandas as pd
 
 from latentbold.core.errors import blame
@@ -23,8 +26,6 @@ class RegionValues:
     ----------
     found
         The values read so far, by the name of their key.
-    controls
-        This study's rows with a rival added.
     """
 
     def __init__(
@@ -38,9 +39,26 @@ class RegionValues:
         self._estimates = regional_table(
             fitted, "estimates", "parameter", "parameter_value", "variance"
         )
-        self.controls = regional_table(
+        self._split: dict[tuple[object, ...], dict[Any, pd.DataFrame]] = {}
+        self._controls = regional_table(
             fitted, "controls", "control", "automatic", "state", "value", "variance"
         )
+        self._places = self._controls.groupby(["contrast", "roi"]).indices
+
+    def controls(self, contrasts: Iterable[str], roi: str) -> pd.DataFrame:
+        """This study's rows for these contrasts in a region, with each rival added."""
+        rows = [row for contrast in contrasts for row in self._places.get((contrast, roi), [])]
+        return self._controls.iloc[rows]
+
+    def in_region(
+        self, study: Study, contrast: str, roi: str, sweep: Sweep | None, pooled: bool
+    ) -> pd.DataFrame:
+        """One region's rows of `of`, indexed by participant."""
+        key = study.name, contrast, sweep, pooled
+        if key not in self._split:
+            table = self.of(study, contrast, sweep, pooled).set_index("participant_id")
+            self._split[key] = dict(iter(table.groupby("roi")))
+        return self._split[key][roi]
 
     def of(
         self, study: Study, contrast: str, sweep: Sweep | None = None, pooled: bool = False

@@ -8,6 +8,7 @@ import numpy as np
 from latentbold.behavior.data.coding import Coding
 from latentbold.behavior.data.sample import Sample
 from latentbold.behavior.estimation.fitting import estimate
+from latentbold.behavior.estimation.groups import LEAST_FOR_A_PRIOR
 from latentbold.behavior.settings import Method
 
 _MOST_PARTICIPANTS = 50
@@ -24,7 +25,6 @@ def choose_starts(sample: Sample, method: Method, threads: int) -> tuple[Coding,
 
     One choice serves the whole study, since a single participant's choices say little about it.
     """
-    by: Method = "pooled" if method == "pooled" else "individual"
     notes = []
     for name in sample.settings.open_starts:
         (low, high), usual = _range(sample, name), sample.space.held[name]
@@ -35,15 +35,26 @@ def choose_starts(sample: Sample, method: Method, threads: int) -> tuple[Coding,
         other = sample.recoded(
             replace(sample.coding, starts={**sample.coding.starts, name: middle})
         )
-        before, after = (estimate(each, by, threads=threads).nll.sum() for each in (sample, other))
-        if before - after > (0 if low <= usual <= high else -_CLEAR_LEAD):
+        before, after = (_log_likelihood(each, method, threads) for each in (sample, other))
+        if after - before > (0 if low <= usual <= high else -_CLEAR_LEAD):
             sample = other
         notes.append(
             f"values start at {name} = {sample.space.held[name]:g}. The log-likelihood is "
-            f"{-before:.1f} from {usual:g}, and {-after:.1f} from the midpoint, {middle:g}. To "
+            f"{before:.1f} from {usual:g}, and {after:.1f} from the midpoint, {middle:g}. To "
             f"choose for yourself, use set = {{ {name} = ... }}."
         )
     return sample.coding, notes
+
+
+def _log_likelihood(sample: Sample, method: Method, threads: int) -> float:
+    """Integrate over a population where there is one, whatever the fit's own method.
+
+    At each participant's best estimates, a flexible model would make up for the wrong start.
+    """
+    if method == "pooled" or len(sample.participants) < LEAST_FOR_A_PRIOR:
+        own: Method = "pooled" if method == "pooled" else "individual"
+        return -float(estimate(sample, own, threads=threads).nll.sum())
+    return float(estimate(sample, "hierarchical", threads=threads).log_marginal.sum())
 
 
 def _range(sample: Sample, name: str) -> tuple[float, float]:

@@ -1,15 +1,15 @@
 """Effects and false positives at the first level, on simulated data that were low-pass filtered.
 
-python benchmarks/low_pass.py [SEEDS]   (default 5)
+python -m benchmarks.verdicts.low_pass [SEEDS]   (default 5)
 """
 
 import sys
 
 import nibabel as nib
 import numpy as np
-from noise import KINDS, design, null_image
 from scipy import fft, ndimage, signal, stats
 
+from benchmarks.noise import KINDS, design, null_image
 from latentbold.glm import Model, fit_glms
 
 CUT_HZ, VOXELS = 0.1, 4000
