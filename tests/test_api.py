@@ -19,6 +19,7 @@ MORE = """
 [group.raw]
 contrasts = "main.rpe"
 correction = "none"
+mixed_effects = false
 [conjunction.both]
 of = ["main.rpe", "joined.feedback"]
 group = "mean"
@@ -87,7 +88,8 @@ def test_results_show_as_a_summary_in_which_names_stay_text(results, tmp_path):
     inferred = latentbold.infer(maps, tmp_path, plan, report=False, **HERE)
     assert "<td>=&lt;b&gt;</td>" in inferred._repr_html_()
     row, first = inferred.table("hypotheses").iloc[0], results.table("hypotheses").iloc[0]
-    assert (row["roi"], row["t"]) == ("007", first["t"])
+    assert (row["roi"], row["n"]) == ("007", first["n"])
+    assert row["t"] == pytest.approx(first["t"], rel=1e-3)  # it has only the voxels' variances
     own = (each.map("main.rpe", "variance", participant="03") for each in (inferred, results))
     np.testing.assert_array_equal(*(image.get_fdata() for image in own))
 

@@ -1,4 +1,4 @@
-"""Single cases that once gave a lab a false answer, each simulated and run from end to end.
+"""Single cases that could give a lab a false answer, each simulated and run from end to end.
 
 python -m benchmarks.verdicts.faults
 """

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from latentbold.stats.model_selection import random_effects
+from latentbold import group
 
 CLEAR_WIN = 0.9  # of protected exceedance probability
 STATISTICS = ("expected", "exceedance", "protected")
@@ -21,7 +21,7 @@ def select_in_region(
     if evidence.empty:
         return [{"glm": glm, "n": 0, "winner": False} for glm in glms]
     wide = evidence.pivot(index="participant_id", columns="glm", values="cvlme")[glms]
-    found = random_effects(wide.to_numpy(float))
+    found = group.random_effects(wide.to_numpy(float))
     return [
         {"glm": glm, "n": len(wide)}
         | {name: float(getattr(found, name)[index]) for name in STATISTICS}
@@ -37,4 +37,4 @@ def voxel_means(evidence: np.ndarray, threads: int) -> list[float]:
     """
     if evidence.shape[2] == 0:
         return [np.nan] * evidence.shape[1]
-    return list(random_effects(evidence, threads=threads).exceedance.mean(axis=1).tolist())
+    return list(group.random_effects(evidence, threads=threads).exceedance.mean(axis=1).tolist())

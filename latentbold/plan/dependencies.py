@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from latentbold.behavior.settings import Summary
+from latentbold.behavior.settings import FitSection, Summary
 from latentbold.core.settings import Kind, Reference, Section, refer
 from latentbold.group.settings import GroupEffect
 from latentbold.plan.first_level import GlmModel
@@ -53,10 +53,8 @@ def _of_one(
             if name in found.setdefault(section, {}):
                 continue
             found[section][name] = keys(entry)
-            if section == "behavior":
-                del found[section][name]["payoffs"]  # only simulations read them
-                fit = plan.behavior[name].model_copy(update={"payoffs": {}})
-                waiting += refer(Kind.COLUMN, fit.columns_read(inputs.get(name, [])))
+            if isinstance(entry, FitSection):
+                waiting += refer(Kind.COLUMN, entry.columns_read(inputs.get(name, [])))
             elif isinstance(entry, Section):
                 waiting += entry.references()
             elif isinstance(entry, str):
@@ -99,18 +97,19 @@ def _targets(
     if kind == Kind.TEST:
         yield "group", name, plan.group_tests[name].part(GroupEffect)
     if kind == Kind.FIT:
-        yield "behavior", name, plan.behavior[name]
+        yield "behavior", name, _without(plan.behavior[name], "payoffs")
     if kind == Kind.CONTRAST:
         for key, glm in plan.glm.items():
             used = {c: rows for c, rows in glm.contrasts.items() if f"{key}.{c}" in contrasts}
             if used:
                 optional = sorted(set(used) & set(glm.optional_contrasts))
-                update = {"contrasts": used, "optional_contrasts": optional}
+                events = {each: _without(event, "optional") for each, event in glm.events.items()}
+                update = {"contrasts": used, "optional_contrasts": optional, "events": events}
                 yield "glm", key, glm.part(GlmModel).model_copy(update=update)
     if kind in (Kind.COLUMN, Kind.COVARIATE):
         for key, fit in plan.behavior.items():
             if fold(name).startswith(f"{fold(key)}."):  # one of its latents or parameters
-                yield "behavior", key, fit
+                yield "behavior", key, _without(fit, "payoffs")
     if kind == Kind.COLUMN:
         yield from (
             ("columns", k, text) for k, text in plan.columns.items() if fold(k) == fold(name)
@@ -118,4 +117,9 @@ def _targets(
     if kind == Kind.COVARIATE:
         for key, summary in plan.summary.items():
             if fold(name) == fold(key) or (summary.by and fold(name).startswith(f"{fold(key)}_")):
-                yield "summary", key, summary
+                yield "summary", key, _without(summary, "against")
+
+
+def _without(section: Section, key: str) -> Section:
+    """Reset a key that serves only a check or a simulation, and so decides no verdict."""
+    return section.model_copy(update={key: type(section).model_fields[key].default})

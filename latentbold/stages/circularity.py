@@ -35,7 +35,7 @@ def run(
         for name in plan.roi
         if any(circular_mean(each, this, contrast) for each in found[False, name])
     ]
-    return Circularity(means=means)
+    return store.make(Circularity.key(), lambda _, found: Circularity(means=found), means)
 
 
 def known_selections(plan: Plan, studies: dict[str, Study]) -> Selections:

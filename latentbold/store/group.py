@@ -116,6 +116,7 @@ class SelectionMaps(Product):
 class Circularity(Product):
     """The contrasts whose mean may not be tested in a region, each with that region."""
 
+    KIND = "circularity"
     means: list[tuple[str, str]] = []
 
 

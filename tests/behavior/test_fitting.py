@@ -114,8 +114,8 @@ def test_evidence_and_modes_match_quadrature():
 def test_a_prior_for_each_group_equals_fitting_the_groups_apart():
     table = bandits.study(10, alpha=np.repeat([0.15, 0.6], 5))
     table["group"] = np.where(table["participant_id"] < "sub-06", "slow", "fast")
-    both = fit(table, RW, prior_by="group")
-    slow = fit(table[table["group"] == "slow"], RW)
+    both = fit(table, RW, prior_by="group", set={"initial_value": 0})
+    slow = fit(table[table["group"] == "slow"], RW, set={"initial_value": 0})
     pd.testing.assert_frame_equal(both.parameters[:5], slow.parameters)
     with pytest.raises(InputError, match="level 'fast' of prior_by has only 4"):
         fit(table[table["participant_id"] != "sub-10"], RW, prior_by="group")
@@ -168,3 +168,10 @@ def test_only_fits_of_the_same_choices_are_ranked(trials, individual):
     assert table["set"].tolist() == [1, 1, 2]
     assert table["protected_exceedance"][RW] > 0.8
     assert np.isnan(table["protected_exceedance"]["first_run"])
+
+
+def test_values_start_among_outcomes_that_are_far_from_zero(trials):
+    points = trials.assign(outcome=35 + 55 * trials["outcome"])
+    two = points[points["participant_id"] < "sub-03"]
+    assert 35 <= fit(two, RW, "individual").latents()["chosen_value"][0] <= 90
+    assert fit(two, RW, "individual", set={"initial_value": 0}).latents()["chosen_value"][0] == 0

@@ -15,8 +15,8 @@ from latentbold.authoring.flags import plan_from_flags
 from latentbold.core.errors import InputError
 from latentbold.plan import make_plan
 from latentbold.stages import behavior, fits
-from latentbold.stages.designs import Latents
 from latentbold.stages.inputs import on_trials
+from latentbold.store.design_inputs import FitLatents
 
 SCREENS = {"model": "rescorla_wagner", "columns": {"choice": "key", "outcome": "points"}}
 
@@ -44,7 +44,9 @@ def run(source, out, fit=SCREENS, only=None, **keys):
 
 def latents(job, participant, overrides=None):
     swept = overrides and (fits.setup_of(job.analysis.plan, "rl"), job.fit.coding, overrides)
-    return Latents(job.fit.files[participant], swept).read(job.analysis.source.events(participant))
+    return FitLatents(job.fit.files[participant], swept).read(
+        job.analysis.source.events(participant)
+    )
 
 
 @pytest.mark.parametrize("data", [{}, {"trial": "trial"}])

@@ -39,7 +39,7 @@ def test_only_what_is_stale_is_fitted_and_from_one_read(study, reads):
     study.fit(PLAN + RIVAL + third + SELECTION)
     assert len(reads) == 4 and stamps(study) == before
     assert study.map("loss", glm="o").std() < study.map("loss", glm="n").std() / 1.2
-    assert list(study.table("evidence_maps.tsv")["glm"]) == ["m", "n"]
+    assert list(study.table("evidence_maps.tsv")["glm"]) == ["m", "n", "baseline"]
 
 
 def test_one_edited_value_gives_the_results_of_a_fresh_run(study, tmp_path):

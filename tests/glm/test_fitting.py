@@ -186,3 +186,25 @@ def test_evidence_prefers_the_true_model(n_runs):
     noise = np.random.default_rng(1).normal
     found = compare([design.assign(b=noise(size=len(design))) for design in designs], images)
     assert (found["full"].maps["cvlme"] < found["less"].maps["cvlme"]).mean() > 0.6
+
+
+@pytest.mark.parametrize("fill", [0, np.nan])
+def test_blank_volumes_give_the_fit_of_censored_ones(fill):
+    rng = np.random.default_rng(0)
+    design = pd.DataFrame({"a": rng.normal(size=80), "constant": 1.0})
+    values = 100 + design["a"].to_numpy() + rng.normal(size=(4, 3, 2, 80))
+    gone = [0, *range(60, 80)]
+    censored = design.assign(**{f"out{n}": 1.0 * (design.index == n) for n in gone})
+
+    def fit(values, design):
+        model = Model([design], {"a": [{"a": 1}]}, smoothing_fwhm=2)
+        return fit_glms([nib.Nifti1Image(values, np.eye(4))], np.ones((4, 3, 2), bool), {0: model})
+
+    expected = fit(values.copy(), censored).contrasts[0]["a"]
+    values[..., gone] = fill
+    found = fit(values, design)
+    assert found.blank == [gone] and found.contrasts[0]["a"].dof == expected.dof == 57
+    np.testing.assert_allclose(found.contrasts[0]["a"].maps["t"], expected.maps["t"], rtol=1e-3)
+    values[..., 6:] = fill
+    with pytest.raises(InputError, match=r"blank volumes of an image \(1, 7 to 80\).*too few"):
+        fit(values, design)

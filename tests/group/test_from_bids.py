@@ -50,13 +50,19 @@ def out(study):
 
 def test_the_planted_glm_wins_where_it_was_planted(out):
     table = read_tsv(out / "model_selection.tsv").set_index(["region", "glm"])
-    assert table.loc[("striatum", "main"), "exceedance"] > 0.9
-    assert table.loc[("visual", "main"), "exceedance"] < 0.5
+    assert table.loc["striatum", "winner"].to_dict() == {
+        "main": True,
+        "plain": False,
+        "baseline": False,
+    }
+    assert not table.loc["visual", "winner"].any()
     inside = nib.load(next(out.glob("group/*roi-striatum_mask.nii.gz"))).get_fdata() > 0
     paths = read_tsv(out / "evidence_maps.tsv").pivot(index="participant_id", columns="glm")["path"]
-    evidence = [[nib.load(out / path).get_fdata()[inside] for path in row] for row in paths.values]
-    expected = random_effects(np.array(evidence)).protected.mean(axis=1)
-    assert table.loc["striatum", "protected"].tolist() == pytest.approx(expected, abs=1e-5)
+    listed = paths[["main", "plain"]].values
+    evidence = [[nib.load(out / path).get_fdata()[inside] for path in row] for row in listed]
+    expected = random_effects(np.array(evidence)).exceedance.mean(axis=1)
+    assert table.loc["striatum", "voxel_mean"].tolist()[:2] == pytest.approx(expected, abs=1e-5)
+    assert "main wins in striatum" in (out / "report.html").read_text()
 
 
 def test_sweeps_say_what_holds_throughout(out):

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from group.maps_study import (
     AFFINE,
+    MM,
     OTHER_SITE,
     SHAPE,
     SITE,
@@ -351,3 +352,42 @@ def test_any_small_input_gives_a_report_unless_its_correction_cannot_be_made(tmp
     assert ((p >= 0) & (p <= 1)).all()
     for section in (hypotheses, maps, regions):
         assert section.build(Store(out), load_plan(tmp_path / "plan.toml"))
+
+
+def test_a_voxel_is_tested_on_those_who_have_it_and_what_is_lost_is_drawn(tmp_path, table):
+    values = stack(tmp_path, "b")
+    values[:2, MM[..., 0] > 0], values[:3, MM[..., 0] < -15] = np.nan, np.nan
+    for number, own in enumerate(values, 1):
+        save(tmp_path / f"sub-{number:02d}_b.nii", own)
+    plan = f'[group.mean]\n{QUICK}[conjunction.c]\nof = ["a", "b"]\n'
+    out = infer(tmp_path, plan + f'[group.pair]\npaired = ["b", "a"]\n{QUICK}')
+    alone = stats.ttest_1samp(at(values, SITE)[2:], 0)
+    assert at(image(out, "contrast-b_test-mean_stat-t_statmap"), SITE) == pytest.approx(
+        alone.statistic
+    )
+    z = stats.norm.isf(alone.pvalue / 2)
+    assert at(image(out, "contrast-b_test-mean_stat-z"), SITE) == pytest.approx(z, rel=1e-5)
+    paired = stats.ttest_rel(at(values, SITE)[2:], at(stack(tmp_path, "a"), SITE)[2:]).statistic
+    assert at(image(out, "pair_stat-t_statmap"), SITE) == pytest.approx(paired, rel=1e-5)
+    both = max(alone.pvalue, stats.ttest_1samp(at(stack(tmp_path, "a"), SITE), 0).pvalue) / 2
+    assert at(image(out, "conjunction-c_stat-p"), SITE) == pytest.approx(both, rel=1e-3, abs=0)
+    lost = (image(out, "contrast-b_test-mean_stat-n") == 11) & (MM[..., 2] < 16)
+    assert lost.sum() == 360 and not image(out, "contrast-b_test-mean_mask")[lost].any()
+    captions = [
+        getattr(block, "caption", "")
+        for block in maps.build(Store(out), load_plan(tmp_path / "plan.toml"))
+    ]
+    assert sum("360 voxels were not tested" in caption for caption in captions) == 1
+
+
+def test_a_region_known_beforehand_may_match_a_sharp_effect_exactly(tmp_path, table):
+    cube = (np.abs(MM - SITE) < 4).all(axis=-1)
+    for number, values in enumerate(stack(tmp_path, "noise"), 1):
+        save(tmp_path / f"sub-{number:02d}_noise.nii", np.where(cube, values + 9, values))
+    save(tmp_path / "cube.nii", cube)
+    out = infer(
+        tmp_path,
+        f'[group.m]\n{QUICK}[roi.cube]\nimage = "cube.nii"\n' + hypothesis("noise", "cube"),
+    )
+    assert ((image(out, "contrast-noise_test-m_desc-clusters") > 0) == cube).all()
+    assert read_tsv(out / "hypotheses.tsv")["verdict"][0] == "supported"

@@ -38,3 +38,12 @@ def test_voxels_are_independent_of_each_other_and_of_threads():
 def test_missing_evidence_is_refused():
     with pytest.raises(InputError, match="finite"):
         random_effects([[0.0, np.nan], [1.0, 2.0]])
+
+
+def test_a_participant_takes_no_part_at_a_voxel_that_they_lack():
+    evidence = np.random.default_rng(0).normal([[0], [1], [0]], 2, (9, 3, 2))
+    alone = random_effects(evidence[2:, :, 0])
+    evidence[:2, :, 0] = np.nan
+    found = random_effects(evidence)
+    assert found.protected[:, 0] == pytest.approx(alone.protected)
+    assert found.alpha[:, 0] == pytest.approx(alone.alpha)

@@ -3,10 +3,10 @@ import json
 import pytest
 from running import latentbold
 
-from latentbold.authoring.preregister import lock
+from latentbold.authoring.preregister import latents_of, lock
 from latentbold.core.errors import InputError
-from latentbold.plan import load_plan
-from latentbold.plan.lock import compare, freeze
+from latentbold.plan import deviations, load_plan
+from latentbold.plan.lock import freeze
 
 PLAN = """
 [columns]
@@ -44,6 +44,10 @@ sign = "negative"
 """
 THROUGH = "[group.g]\ncovariates = 's'\neffect = 's'"
 C, E = "confirmatory", "exploratory"
+
+
+def compare(plan):
+    return deviations.compare(plan, latents_of(plan))
 
 
 @pytest.fixture
@@ -92,11 +96,11 @@ def test_only_what_a_hypothesis_rests_on_demotes_it(path, old, new, statuses, ke
     path.write_text(PLAN.replace(old, new))
     found = compare(load_plan(path))
     assert found.statuses == statuses
-    deviations = {deviation.key: deviation for deviation in found.deviations}
+    by_key = {deviation.key: deviation for deviation in found.deviations}
     if key is None:
-        assert not deviations
+        assert not by_key
     else:
-        assert bool(deviations[key].demotes) == (E in statuses)
+        assert bool(by_key[key].demotes) == (E in statuses)
 
 
 def test_each_deviation_is_blamed_for_its_own_effects_alone(path):
@@ -137,6 +141,8 @@ def test_a_model_file_is_frozen_with_the_files_that_it_imports(path):
     path.write_text(PLAN.replace("rescorla_wagner", "mine.py:model"))
     path.with_suffix(".lock").write_text(json.dumps(freeze(load_plan(path), path.parent, {})))
     assert compare(load_plan(path)).statuses == [C, C]
+    path.with_name("mine.py").write_text('"""My model."""\n\nfrom rules import (rule)  # why\n')
+    assert compare(load_plan(path)).statuses == [C, C]
     path.with_name("rates.py").write_text("ALPHA = 0.3")
     assert compare(load_plan(path)).statuses == [E, C]
 
@@ -166,6 +172,13 @@ def test_the_command_prints_the_digest_and_never_replaces_a_lock(path):
         ("[summary.s]\nvalue = 'outcome'\n" + THROUGH, "/ 100", "/ 10", [E, E]),
         ("[summary.s]\nvalue = 'x'\n[summary.e]\nvalue = 'y'\n" + THROUGH, "'y'", "'z'", [C, C]),
         ("[exclusions]\nrun.missed = 0.2\nbehavior = 'rl'", "/ 100", "/ 10", [E, E]),
+        (
+            "[summary.s]\nvalue = 'abs(rpe)'\n" + THROUGH,
+            'wagner"',
+            'wagner"\nreset = "run"',
+            [E, E],
+        ),
+        ("[exclusions]\nrun.missed = 0.2", 'wagner"', 'wagner"\nmissing.choice = 0', [E, E]),
         ("", "[columns]", "[columns]\ncenter = 'onset'", [C, C]),
     ],
     ids=[
@@ -174,6 +187,8 @@ def test_the_command_prints_the_digest_and_never_replaces_a_lock(path):
         "its column",
         "another summary",
         "a rule",
+        "a latent's plain name",
+        "a rule's implicit fit",
         "a key's name",
     ],
 )

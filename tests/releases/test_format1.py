@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from releases.freeze import write_dataset
-from running import latentbold, read_tsv, visible
+from running import edit, latentbold, read_tsv, visible
 
 from latentbold import open_results
+from latentbold.plan import load_plan
 
 ARCHIVE = Path(__file__).with_name("format1.tar.xz")
 
@@ -24,7 +25,7 @@ def frozen(tmp_path):
 
 
 def assert_same_results(old, new):
-    assert visible(old).keys() == visible(new).keys()
+    assert visible(old).keys() <= visible(new).keys()
     for name in visible(old):
         if name.endswith(".nii.gz"):
             first, second = (nib.load(folder / name).get_fdata() for folder in (old, new))
@@ -34,6 +35,7 @@ def assert_same_results(old, new):
                 read_tsv(folder / name).drop(columns="fingerprints", errors="ignore")
                 for folder in (old, new)
             )
+            second = second[first.columns]
             pd.testing.assert_frame_equal(first, second, rtol=1e-4, atol=1e-6, obj=name)
 
 
@@ -42,15 +44,6 @@ def test_a_rerun_takes_over_the_folder_and_keeps_its_numbers_and_its_lock(frozen
     latentbold(frozen / "bids", again, "group", "--no-report")
     assert_same_results(frozen / "out", again)
     assert list(read_tsv(again / "hypotheses.tsv")["status"]) == ["confirmatory"] * 2
-
-
-def test_its_results_draft_the_same_replication(frozen):
-    latentbold("replicate", frozen / "out", frozen / "drafted")
-    locked = latentbold("lock", frozen / "drafted/latentbold.toml").stdout.strip()
-    assert locked in (frozen / "next/latentbold.preregistration.md").read_text()
-    for name in ("power.tsv", "first/group_tests.tsv"):
-        tables = (read_tsv(frozen / folder / name) for folder in ("next", "drafted"))
-        pd.testing.assert_frame_equal(*tables)
 
 
 def test_its_locked_replication_runs_on_a_second_study(frozen):
@@ -77,3 +70,33 @@ def test_its_results_open_in_python(frozen, dot_folders):
     assert results.design("main", "sub-01", run=1)["feedback_x_rpe"].size == 60
     assert {"hypotheses", "design main", "vif main", "parameters rl"} <= set(results.figures)
     assert all(results.plot(name).axes for name in results.figures)
+
+
+def test_its_results_draft_the_same_hypotheses_under_todays_defaults(frozen):
+    latentbold("replicate", frozen / "out", frozen / "drafted")
+    old, new = (load_plan(frozen / name / "latentbold.toml") for name in ("next", "drafted"))
+    assert (old.glm, list(old.roi)) == (new.glm, list(new.roi))
+    assert [each.title for each in old.hypothesis] == [each.title for each in new.hypothesis]
+    assert new.roi_tests.mixed_effects and not old.roi_tests.mixed_effects
+
+
+def test_the_changelogs_keys_state_its_analysis_with_or_without_the_lock(frozen):
+    plan = frozen / "bids/code/latentbold.toml"
+    edit(plan, "[behavior.rl]", "[behavior.rl]\nset.initial_value = 0")
+    keys = '[group.mean]\nmixed_effects = false\nvariance_by = "none"\nmin_coverage = 1\n'
+    plan.write_text(f"{plan.read_text()}\n{keys}[roi_tests]\nmixed_effects = false\n")
+    digest = latentbold("lock", plan).stdout.strip()
+    assert digest in plan.with_suffix(".preregistration.md").read_text()
+    plan.with_suffix(".lock").unlink()
+    latentbold(frozen / "bids", frozen / "new", "group", "--no-report")
+    old, new = (read_tsv(frozen / name / "hypotheses.tsv") for name in ("out", "new"))
+    np.testing.assert_allclose(old[["t", "p_permutation"]], new[["t", "p_permutation"]], rtol=1e-4)
+
+
+def test_a_new_lock_does_not_make_its_results_confirmatory(frozen):
+    plan = frozen / "bids/code/latentbold.toml"
+    for ending in (".lock", ".preregistration.md"):
+        plan.with_suffix(ending).unlink()
+    latentbold("lock", plan)
+    latentbold(frozen / "bids", frozen / "out", "group", "--no-report")
+    assert set(read_tsv(frozen / "out/hypotheses.tsv")["status"]) == {"exploratory"}

@@ -30,7 +30,7 @@ def test_one_sample_matches_scipy(tail):
 def test_two_groups_match_scipy():
     values = np.random.default_rng(1).normal(size=11)
     design = group_design(pd.DataFrame({"arm": ["drug"] * 4 + ["placebo"] * 7}), "arm")
-    found = roi.region_test(values, design, "positive")
+    found = roi.region_test(values, design, "positive", precision=roi.Precision(equal=True))
     assert design.meaning == "arm drug minus arm placebo"
     assert found.mean == pytest.approx(values[:4].mean() - values[4:].mean())
     groups = values[:4], values[4:]

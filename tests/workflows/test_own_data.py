@@ -105,7 +105,8 @@ def test_a_stats_model_gives_the_maps_of_the_same_plan_written_by_hand(bids, tmp
     (tmp_path / "m_smdl.json").write_text(json.dumps({"Name": "m", "Nodes": nodes}))
     (tmp_path / "own.toml").write_text(
         '[first_level]\nconfounds = "trans_?"\nsmoothing_fwhm = 6\n[glm.main]\nevents.cue = {}\n'
-        'events.outcome.modulators = "reward"\ncontrasts.paid = "outcome_x_reward / 2"'
+        'events.outcome.modulators = "reward"\ncontrasts.paid = "outcome_x_reward / 2"\n'
+        "[group.mean]\nmixed_effects = false"
     )
     as_fitlins = ["dataset", "--model", tmp_path / "m_smdl.json", "-s", "6:run:iso", "--n-cpus", 2]
     latentbold(bids, tmp_path / "a", *as_fitlins, "--no-report")

@@ -57,7 +57,9 @@ def test_the_report_works_offline_in_a_browser(demo, tmp_path):
 def test_a_replication_is_drafted_locked_moved_and_confirmed(demo, tmp_path):
     latentbold("replicate", demo / "results", tmp_path / "draft")
     power = read_tsv(tmp_path / "draft/power.tsv")
-    assert (power["n_90"] >= power["n_80"]).all() and power["roi"].str.contains("cluster").any()
+    is_cluster = power["roi"].str.contains("cluster")
+    assert is_cluster.any() and list(power["n_80"].isna()) == list(is_cluster)
+    assert (power["n_90"] >= power["n_80"])[~is_cluster].all()
     done = latentbold(
         "check",
         demo / "bids",

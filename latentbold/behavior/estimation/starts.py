@@ -12,7 +12,7 @@ from latentbold.behavior.estimation.groups import LEAST_FOR_A_PRIOR
 from latentbold.behavior.settings import Method
 
 _MOST_PARTICIPANTS = 50
-_CLEAR_LEAD = 3.0  # of log-likelihood, which a start outside the outcomes needs
+_CLEAR_LEAD = 2.0  # of log-likelihood
 
 
 def deciding(participants: Sequence[str]) -> list[str]:
@@ -24,19 +24,21 @@ def choose_starts(sample: Sample, method: Method, threads: int) -> tuple[Coding,
     """Hold each open start at whichever value fits better. Return the coding, and what was chosen.
 
     One choice serves the whole study, since a single participant's choices say little about it.
+    Without a clear lead, or with nothing to estimate, zero stands if it is among the outcomes.
     """
     notes = []
     for name in sample.settings.open_starts:
         (low, high), usual = _range(sample, name), sample.space.held[name]
         middle = round((low + high) / 2, 1 - int(np.floor(np.log10(high - low or 1)))) + 0.0
-        if middle == usual:
-            notes.append(f"values start at {name} = {usual:g}, the middle of their range.")
+        is_plausible = low <= usual <= high
+        if middle == usual or (is_plausible and not sample.space.free):
+            notes.append(f"values start at {name} = {usual:g}.")
             continue
         other = sample.recoded(
             replace(sample.coding, starts={**sample.coding.starts, name: middle})
         )
         before, after = (_log_likelihood(each, method, threads) for each in (sample, other))
-        if after - before > (0 if low <= usual <= high else -_CLEAR_LEAD):
+        if after - before > (_CLEAR_LEAD if is_plausible else -_CLEAR_LEAD):
             sample = other
         notes.append(
             f"values start at {name} = {sample.space.held[name]:g}. The log-likelihood is "
