@@ -8,11 +8,10 @@ import pandas as pd
 
 from latentbold.core.errors import InputError
 from latentbold.glm.model import Model
-from latentbold.glm.series import Flags
 from latentbold.stats.estimability import FEWEST_DOF
 
 
-def counted_volumes(design: pd.DataFrame) -> Flags:
+def counted_volumes(design: pd.DataFrame) -> np.ndarray:
     """Mark the volumes that are fitted. A column with one non-zero value takes its volume out."""
     filled = design.to_numpy(float) != 0
     return np.asarray(~filled[:, filled.sum(axis=0) == 1].any(axis=1))

@@ -37,6 +37,7 @@ class GroupResult:
         Facts about the test, such as the number of permutations. `n_searched` is 0 if the search
         region holds none of the mask, and then nothing was tested. `n_partial` voxels were tested
         without someone, so their t or F has fewer degrees of freedom; z and p allow for that.
+        `negligible` counts, for each participant, the voxels where they have next to no weight.
     counts : ndarray or None
         How many participants have each voxel of the whole image.
     """
@@ -121,6 +122,7 @@ def infer(
         "n_searched": int(searched.sum()),
         "n_constant": int((~varies).sum()),
         "n_partial": int((fit.dof < design.dof).sum()),
+        "negligible": (~np.isnan(maps.values) & ~fit.present).sum(axis=1).tolist(),
         "understated": understated,
     }
     return _result(maps, fit, search, outcome, details | outcome.details)

@@ -7,7 +7,7 @@ import pandas as pd
 
 from latentbold import group
 
-CLEAR_WIN = 0.9  # of protected exceedance probability
+CLEAR_WIN = 0.75  # of protected exceedance probability: three to one against all the others
 STATISTICS = ("expected", "exceedance", "protected")
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from latentbold.core.errors import Note, blame
+from latentbold.core.errors import Note, blame, listing
 from latentbold.geometry.maps import read_mask
 from latentbold.group.inference import GroupResult, infer
 from latentbold.group.maps import Maps, load_files
@@ -55,20 +55,19 @@ def _coverage_notes(model: GroupModel, data: Maps, result: GroupResult) -> Itera
     if data.counts is None or data.coverage is None or not result.mask.any():
         return
     lost = int(((data.counts > 0) & ~result.mask).sum()) - result.details["n_constant"]
-    if not lost and not result.details["n_partial"]:
-        return
-    least, typical = data.coverage.argmin(), np.median(data.coverage)
-    text = (
-        f"{model.title}: {result.details['n_partial']:,} of {result.mask.sum():,} voxels are "
-        f"tested without participants who lack them or have next to no weight there, and "
-        f"{lost:,} more are not tested because too few have them."
-    )
-    if data.coverage[least] < typical:
-        text += (
-            f" {model.participants[least]} has the fewest: {data.coverage[least]:,}, against a "
+    partial = int((data.counts[result.mask] < len(data.values)).sum())
+    if lost or partial:
+        least, typical = data.coverage.argmin(), np.median(data.coverage)
+        text = (
+            f"{model.title}: {partial:,} of {result.mask.sum():,} voxels are tested without those "
+            f"who lack them, and {lost:,} more are not tested because too few have them. "
+            f"{model.participants[least]} has the fewest: {data.coverage[least]:,}, against a "
             f"typical {typical:,.0f}."
         )
-    yield Note(text, warn=min(data.mask.sum(), data.coverage[least]) < 0.8 * typical)
+        yield Note(text, warn=min(data.mask.sum(), data.coverage[least]) < 0.8 * typical)
+    counts = zip(model.participants, result.details["negligible"], strict=True)
+    if imprecise := [f"{who} (at {count:,} voxels)" for who, count in counts if count]:
+        yield Note(f"{model.title}: too imprecise to carry any weight: {listing(imprecise, 8)}.")
 
 
 def _warnings(model: GroupModel, data: Maps, result: GroupResult) -> Iterator[str]:
