@@ -42,15 +42,20 @@ def simulate(folder):
         noise = ndimage.gaussian_filter(random.standard_normal(SHAPE, np.float32), 1.2)
         values = (noise / noise.std() + (distance < 0.01)) * mask
         nib.Nifti1Image(values, affine).to_filename(folder / path)
-    table.assign(contrast="effect").to_csv(folder / "maps.tsv", sep="\t", index=False)
+    table = table.assign(contrast="effect", variance="variance_" + table["path"])
+    for path, scale in zip(table["variance"], random.lognormal(-1, 0.7, len(table)), strict=True):
+        values = scale * random.lognormal(0, 0.2, SHAPE).astype(np.float32) * mask
+        nib.Nifti1Image(values.astype(np.float32), affine).to_filename(folder / path)
+    table.drop(columns="variance").to_csv(folder / "maps.tsv", sep="\t", index=False)
+    table.to_csv(folder / "weighted.tsv", sep="\t", index=False)
     return mask.sum()
 
 
-def ours(folder, plan, permutations=PERMUTATIONS):
+def ours(folder, plan, permutations=PERMUTATIONS, table="maps.tsv"):
     (folder / "plan.toml").write_text(f"[group.test]\npermutations = {permutations}\n{plan}\n")
     options = ["--plan", folder / "plan.toml", "--nprocs", CORES, "--no-report"]
     out = tempfile.mkdtemp(dir=folder)
-    return measure([*LATENTBOLD, "infer", folder / "maps.tsv", out, *options])
+    return measure([*LATENTBOLD, "infer", folder / table, out, *options])
 
 
 def run_nilearn(folder, name, permutations):
@@ -90,6 +95,9 @@ def main():
             usage = ours(folder, plan)
             seconds[title] = usage.seconds
             print(f"{title:24} {usage.seconds:6.1f} s {usage.megabytes:6.0f} MB", flush=True)
+        for title in list(PLANS)[:3]:
+            usage = ours(folder, PLANS[title], table="weighted.tsv")
+            print(f"{title}, weighted: {usage.seconds:.1f} s {usage.megabytes:.0f} MB", flush=True)
         usage = ours(folder, "", 10 * PERMUTATIONS)
         print(f"{'10 times as many':24} {usage.seconds:6.1f} s {usage.megabytes:6.0f} MB")
         for title, (_, few, many) in NILEARN.items():

@@ -18,9 +18,9 @@ AFFINE = np.diag([3.0, 3, 3, 1])
 NO_MAPS = {"group": {"none": {"contrasts": []}}}
 
 
-def response(onsets, heights=1.0, durations=None):
+def response(onsets, heights=1.0, durations=None, volumes=VOLUMES):
     """SPM's response to sticks or boxcars, computed from the gamma distribution alone."""
-    since = TR * (np.arange(VOLUMES) + 0.5)[:, None] - np.asarray(onsets)
+    since = TR * (np.arange(volumes) + 0.5)[:, None] - np.asarray(onsets)
     shapes = [stats.gamma.pdf(since, a) for a in (6, 16)]
     if durations is not None:
         ended = since - np.asarray(durations)
@@ -55,20 +55,20 @@ def bandit_events(rng):
     return pd.concat([cues, outcomes]).sort_values("onset")
 
 
-def write(folder, rng, events, signals, people=None):
+def write(folder, rng, events, signals, people=None, run=1):
     """Write a run for each participant. `signals` (%) are participants by regions by volumes."""
-    bids, count = Path(folder, "bids"), signals.shape[1]
+    bids, (count, volumes) = Path(folder, "bids"), signals.shape[1:]
     names = [f"sub-{number:02d}" for number in range(1, len(events) + 1)]
     for name, own, planted in zip(names, events, signals, strict=True):
         raw, derived = bids / name / "func", bids / "derivatives/prep" / name / "func"
-        raw.mkdir(parents=True)
-        derived.mkdir(parents=True)
-        own.to_csv(raw / f"{name}_task-t_events.tsv", sep="\t", index=False, na_rep="n/a")
-        noise = rng.normal(size=(count, *BLOCK, VOLUMES))
-        noise += rng.uniform(0.1, 0.5) * rng.normal(size=(count, 1, 1, 1, VOLUMES))
+        raw.mkdir(parents=True, exist_ok=True)
+        derived.mkdir(parents=True, exist_ok=True)
+        own.to_csv(raw / f"{name}_task-t_run-{run}_events.tsv", sep="\t", index=False, na_rep="n/a")
+        noise = rng.normal(size=(count, *BLOCK, volumes))
+        noise += rng.uniform(0.1, 0.5) * rng.normal(size=(count, 1, 1, 1, volumes))
         noise = rng.lognormal(0, 0.25) * signal.lfilter([1], [1, -0.3], noise)
-        values = (100 + noise + planted[:, None, None, None]).reshape(-1, *BLOCK[1:], VOLUMES)
-        start = f"{derived}/{name}_task-t_space-MNI_desc"
+        values = (100 + noise + planted[:, None, None, None]).reshape(-1, *BLOCK[1:], volumes)
+        start = f"{derived}/{name}_task-t_run-{run}_space-MNI_desc"
         image = nib.Nifti1Image(values.astype("f4"), AFFINE)
         image.header.set_zooms((3, 3, 3, TR))
         image.to_filename(f"{start}-preproc_bold.nii")
