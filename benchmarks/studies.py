@@ -27,7 +27,7 @@ def study(template: str, folder: Path, seed: int, *plan: object) -> Path:
     print(f"\n{template}: simulate {simulated:.0f} s, analyse {analysed:.0f} s, draw {drawn:.0f} s")
     verdicts = table(out / "hypotheses.tsv")
     glm = verdicts["contrast"].str.partition(".")[0]
-    print(verdicts.groupby([glm, "status"])["verdict"].value_counts().to_string())
+    print(verdicts.groupby([glm, "status"])[["verdict", "controls"]].value_counts(dropna=False).to_string())
     return out
 
 
@@ -37,7 +37,7 @@ def charpentier(folder: Path) -> None:
     run("lock", plan)
     second = study("charpentier2020", folder, 2, "--plan", plan)
     for out in (first, second):
-        print(table(out / "model_selection.tsv").query("glm == 'glm3'").iloc[:10, :8].to_string())
+        print(table(out / "model_selection.tsv").query("glm == 'glm3'").iloc[:, :10].to_string())
     truth = folder / "bids2/derivatives/truth"
     sites = {
         "reliability_emulation": "reliabilityAfter",
@@ -59,7 +59,7 @@ def dunne(folder: Path) -> None:
     tests = table(out / "roi_tests.tsv")
     print(tests[tests["contrast"].str.match("main.*_[rs]pe")].iloc[:, :6].to_string())
     vifs = table(out / "vif.tsv").query("kind == 'regressor' and name.str.contains('_x_')")
-    print("Modulators' VIFs", vifs.groupby("glm")["vif"].agg(["mean", "max"]), sep="\n")
+    print("Modulators' VIFs", vifs.groupby("glm")["vif"].agg(["median", "max"]), sep="\n")
 
 
 def null(studies: int) -> None:

@@ -59,7 +59,9 @@ def test_the_charpentier_tutorial(tmp_path):
     assert list(again["verdict"]) == ["supported"] * 8
     assert set(second["status"]) == {"confirmatory"} and second["earlier_mean"].notna().all()
     selection = read_tsv(tmp_path / "results1/model_selection.tsv")
-    assert (selection.query("glm == 'glm3'")["exceedance"] > 0.5).all()
+    winners = selection.query("winner").set_index("region")["glm"]
+    assert set(winners) == {"glm3"} and "presma" in winners
+    assert not {"mofc", "left_vlpfc"} & set(winners.index)
     joint = read_tsv(tmp_path / "results2/conjunctions.tsv").set_index("conjunction")
     found = set(joint.index[joint["n_significant"] > 0])
     assert found == {"reliability_emulation", "kl_divergence", "action_change"}
@@ -73,6 +75,6 @@ def test_the_dunne_tutorial(tmp_path):
     tests = read_tsv(tmp_path / "results/roi_tests.tsv").set_index(["contrast", "roi"])
     striatal = tests.xs("ventral_striatum", level="roi")
     assert striatal.loc["main.observational_rpe", "p"] > 0.05
-    vifs = read_tsv(tmp_path / "results/vif.tsv").query("glm == 'main' and kind == 'regressor'")
-    assert vifs.loc[vifs["name"].str.contains("_x_"), "vif"].max() < 2.5
+    controls = read_tsv(tmp_path / "results/hypotheses.tsv")["controls"]
+    assert list(controls) == ["passed", "not passed", "passed", "passed"]
     assert re.search("'decision' has a VIF .* because of experiential_free_cue", said)
