@@ -27,7 +27,11 @@ def study(template: str, folder: Path, seed: int, *plan: object) -> Path:
     print(f"\n{template}: simulate {simulated:.0f} s, analyse {analysed:.0f} s, draw {drawn:.0f} s")
     verdicts = table(out / "hypotheses.tsv")
     glm = verdicts["contrast"].str.partition(".")[0]
-    print(verdicts.groupby([glm, "status"])[["verdict", "controls"]].value_counts(dropna=False).to_string())
+    print(
+        verdicts.groupby([glm, "status"])[["verdict", "controls"]]
+        .value_counts(dropna=False)
+        .to_string()
+    )
     return out
 
 

@@ -63,7 +63,7 @@ def build(store: Store, plan: Plan) -> list[Block]:
         Table(
             shown.dropna(axis="columns", how="all"),
             "P values are one-tailed, in the predicted direction; intervals are two-sided",
-            [_TONES[verdict] for verdict in table["verdict"]],
+            list(map(_tone, shown["verdict"], shown["controls"])),
             folded=False,
         ),
         *(Text(text, "warn") for text in caveats(table, controls)),
@@ -81,6 +81,11 @@ def build(store: Store, plan: Plan) -> list[Block]:
         ),
         *([] if controls is None else _controls(controls)),
     ]
+
+
+def _tone(verdict: str, controls: object) -> Tone:
+    in_doubt = verdict == "supported" and controls in ("not passed", "not separable")
+    return "warn" if in_doubt else _TONES[verdict]
 
 
 def _controls(controls: pd.DataFrame) -> list[Block]:
