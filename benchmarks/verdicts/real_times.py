@@ -2,7 +2,7 @@
 
 The BOLD is simulated: regions follow either time on task alone, or the fitted chosen value.
 
-python -m benchmarks.verdicts.real_times [STUDIES]   (default 4, each with 40 regions of each kind)
+python -m benchmarks.verdicts.real_times [STUDIES]   (default 4, each with 100 regions of each kind)
 """
 
 import logging
@@ -18,7 +18,7 @@ from benchmarks.verdicts import study
 from latentbold.bids_templates.catalog import PLAN, Template
 from latentbold.tables.files import read_table
 
-VOLUMES, EACH, TEMPLATE = 215, 40, Template("charpentier2020")
+VOLUMES, EACH, TEMPLATE = 215, 100, Template("charpentier2020")
 
 
 def signals(run):

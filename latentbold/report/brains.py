@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     import matplotlib.axes
     import matplotlib.figure
 
-PROBABILITY, PARTICIPANTS = "probability", "participants"
+PROBABILITY, PARTICIPANTS = "probability", "participants with data"
 _MOST_IN_VIEWER = 60
 
 
