@@ -20,6 +20,7 @@ Mapper = Callable[..., Any]
 
 _BLOCK = 256
 _VOLUMES_A_TASK = 32
+_FEWEST_FOR_A_LEVEL = 8
 
 
 def cosine_transform(series: NDArray[Any], axis: int = 0) -> NDArray[Any]:
@@ -83,12 +84,15 @@ class Recording:
         self.width = min(_BLOCK, self.n_voxels)
         self.index = index = self._blocked(index)
         self.blocks = np.empty((len(index), image.shape[3], self.width), np.float32)
-        filled = np.empty(image.shape[3], int)
+        filled, level = np.empty((2, image.shape[3]))
         with np.errstate(all="ignore"):
             for volume, values in enumerate(self.geometry.stream(image, index)):
                 self.blocks[:, volume] = values
-                filled[volume] = np.count_nonzero(np.abs(values.ravel()[: self.n_voxels]) > 0)
+                size = np.abs(values.ravel()[: self.n_voxels], dtype=np.float32)
+                filled[volume], level[volume] = np.count_nonzero(size > 0), size.mean()
             self.blank = filled < filled.max() / 2
+            if self.n_voxels >= _FEWEST_FOR_A_LEVEL:  # stored as scaled integers, 0 is not exact
+                self.blank |= level < 1e-3 * np.quantile(np.nan_to_num(level), 0.75)
             for block in self.blocks if self.blank.any() else ():
                 block[self.blank] = block[~self.blank].mean(axis=0, dtype=float)
             summary = np.stack([_describe(block) for block in self.blocks], axis=1)
