@@ -66,7 +66,7 @@ def test_the_charpentier_tutorial(tmp_path):
     found = set(joint.index[joint["n_significant"] > 0])
     assert found == {"reliability_emulation", "kl_divergence", "action_change"}
     pooled = read_tsv(tmp_path / "results2/group_tests.tsv").query("test != 'mean'")
-    assert list(pooled["n"]) == [16, 16]
+    assert list(pooled["n"]) == [16] * 4
 
 
 def test_the_dunne_tutorial(tmp_path):
