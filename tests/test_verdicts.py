@@ -1,11 +1,12 @@
 """Quick versions of `benchmarks/verdicts`: cases in which a default could mislead a lab."""
 
 import re
+import shutil
 
 import numpy as np
 import pytest
 import tomlkit
-from running import latentbold
+from running import latentbold, read_tsv
 from scipy import stats
 
 from benchmarks.verdicts import controls, faults, low_pass, precision, replication, starts, study
@@ -80,7 +81,7 @@ def test_rivals_that_are_named_inseparable_or_in_the_glm_already(controlled):
     both = {"events": {"cue": {"duration": 1}, "outcome": {"modulators": ["rpe", "reward"]}}}
     plan["glm"] = {"both": glm | both, "serial": glm | both | {"orthogonalize": True}}
     plan["hypothesis"] = [
-        *study.hypotheses("both.rpe", [6], rivals=["twice", "random"]),
+        *study.hypotheses("both.rpe", [6], rivals=["twice", "random", "duration"]),
         *study.hypotheses("both.rpe", [6], name="unnamed"),
         *study.hypotheses("serial.rpe", [0]),
     ]
@@ -89,10 +90,35 @@ def test_rivals_that_are_named_inseparable_or_in_the_glm_already(controlled):
     assert list(verdicts["verdict"]) == ["supported"] * 3
     assert list(verdicts["controls"]) == ["not separable", "passed", "not passed"]
     assert list(rows["control"][:4]) == ["reward", "response_time", "twice", "random"]
-    assert rows["t"][0] == verdicts["t"][0] and len(rows) == 8
+    assert rows["t"][0] == verdicts["t"][0] and len(rows) == 9
+    assert rows["result"][4] == "does not vary"
     plan["hypothesis"][0]["rivals"] = "rnadom"
     with pytest.raises(InputError, match="rivals.*no column 'rnadom'.*'random'"):
         check(bids, bids.parent / "named", plan, plugin="Linear")
+
+
+def test_time_on_task_is_controlled_at_each_onset_and_only_in_those_who_have_it(
+    controlled, tmp_path
+):
+    bids, plan, *_ = controlled
+    bids = shutil.copytree(bids, tmp_path / "bids")
+    for number, path in enumerate(sorted(bids.rglob("*events.tsv"))):
+        events = read_tsv(path)
+        events["rt"] = 1000 * events["response_time"].ffill() if number >= 4 else np.nan
+        events["response_time"] += events["onset"]  # a clock time
+        events.to_csv(path, sep="\t", index=False, na_rep="n/a")
+    events = {"cue": {"modulators": "chosen_value"}, "outcome": {"modulators": "rt"}}
+    glm = {"behavior": "rl", "events": events, "contrasts": {"v": "cue_x_chosen_value"}}
+    plan = {key: plan[key] for key in ("data", "behavior", "group", "roi_tests")} | {
+        "glm": {"m": glm}
+    }
+    plan["roi"] = {f"r{n}": controlled[1]["roi"][f"r{n}"] for n in range(12, 18)}
+    results = study.run(
+        bids, plan | {"hypothesis": study.hypotheses("m.v", range(12, 18), "negative")}
+    )
+    rows = results.table("controls")
+    assert set(results.table("hypotheses")["verdict"]) == {"supported"}
+    assert set(rows["control"]) == {"rt"} and set(rows["n"]) == {16} and abs(rows["t"].mean()) < 1
 
 
 def test_check_lists_rivals_and_init_drafts_time_on_task(controlled, tmp_path):

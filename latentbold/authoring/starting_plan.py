@@ -16,7 +16,7 @@ from latentbold.dataset import Run
 from latentbold.dataset.survey import Survey
 from latentbold.geometry.maps import read_geometry
 from latentbold.plan.write import comment, name, pair
-from latentbold.regressors.rivals import response_time_column
+from latentbold.regressors.response_times import response_time_column
 from latentbold.tables.columns import as_text, find_column
 from latentbold.tables.syntax import quote
 
@@ -149,7 +149,10 @@ def _time_on_task(events: pd.DataFrame, taken: dict[str, Any]) -> Iterator[str]:
     response time, and neither conditions nor participants differ just by being slower.
     """
     found = response_time_column(events)
-    if found is None or not pd.api.types.is_numeric_dtype(events[found]):
+    if found is None:
+        return
+    if not pd.api.types.is_numeric_dtype(events[found]):
+        yield "\n" + comment(f"Write n/a for the text in '{found}' to model time on task.")
         return
     rows = events[(events[found] > 0) & events["onset"].notna()]
     if rows[found].nunique() < 2:
@@ -164,7 +167,7 @@ def _time_on_task(events: pd.DataFrame, taken: dict[str, Any]) -> Iterator[str]:
     yield "\n# Time on task, which otherwise passes for any effect that goes with slower responses."
     yield "[columns]"
     yield (
-        pair("centred_response_time", f"{quote(found)} - {rows[found].median():.3g}")
+        pair("centred_response_time", f"{quote(found)} - {round(rows[found].median(), 2):g}")
         + "   # less its median"
     )
     yield f"\n[glm.main.events.{name(_unused('response_time', taken))}]"

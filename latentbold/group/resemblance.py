@@ -40,16 +40,17 @@ def residual_correlation(
     return float(shares.sum()), float(2 * special.stdtr(len(shares) - 1, -t))
 
 
-def is_copy_of_clusters(
-    region: np.ndarray, labels: np.ndarray, z: np.ndarray, geometry: Geometry
-) -> bool:
-    """Tell whether a region is exactly some of a map's clusters, down to its close calls.
+def equals_clusters(region: np.ndarray, labels: np.ndarray) -> bool:
+    """Tell whether a region is, voxel for voxel, some of a map's clusters."""
+    return bool(region.any() and (np.isin(labels, labels[region]) & (labels > 0) == region).all())
+
+
+def has_close_calls(region: np.ndarray, z: np.ndarray, geometry: Geometry) -> bool:
+    """Tell whether voxels on both sides of a cluster's edge are near the threshold.
 
     A region that is known beforehand can match a strong, sharp effect exactly. It cannot foresee on
     which side of the threshold the voxels near it will fall.
     """
-    if not region.any() or (np.isin(labels, labels[region]) & (labels > 0) != region).any():
-        return False
     tested = z != 0
     height, inside = np.append(np.abs(z[tested]), 0), np.append(region[tested], False)
     beside = np.unique(geometry.neighbours(tested)[inside[:-1]])

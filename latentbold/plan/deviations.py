@@ -70,10 +70,17 @@ def compare(
     models = lock["inputs"], latents
     bases = [dependencies(locked, each, *models, hash_then) for each in locked.hypothesis]
     current = [dependencies(plan, each, *models, hash_now) for each in plan.hypothesis]
+    matches = [  # a rival may be added after the lock, but not dropped
+        (first, second)
+        for first, (old, base) in enumerate(zip(locked.hypothesis, bases, strict=True))
+        for second, (new, own) in enumerate(zip(plan.hypothesis, current, strict=True))
+        if base == own and set(old.rivals) <= set(new.rivals)
+    ]
+    standing, confirmed = ({pair[side] for pair in matches} for side in (0, 1))
     fallen = {
-        hypothesis.title: dict(_flat(base))
-        for hypothesis, base in zip(locked.hypothesis, bases, strict=True)
-        if base not in current
+        hypothesis.title: dict(_flat(bases[index]))
+        for index, hypothesis in enumerate(locked.hypothesis)
+        if index not in standing
     }
     changes = list(_differences(_by_title(then), _by_title(now)))
 
@@ -84,7 +91,7 @@ def compare(
         return [title for title in fallen if any(_rests_on(k, title, fallen[title]) for k in keys)]
 
     deviations = [Deviation(key, old, new, demotes(key)) for key, old, new in changes]
-    labels = [CONFIRMATORY if base in bases else EXPLORATORY for base in current]
+    labels = [CONFIRMATORY if n in confirmed else EXPLORATORY for n in range(len(current))]
     return LockComparison(lock["digest"], labels, deviations)
 
 
@@ -99,7 +106,13 @@ def lock_warnings(plan: Plan, lock: LockComparison | None) -> Iterator[str]:
             f"Locked here: {listing(path.name.removesuffix(ending) for path in others)}."
         )
     for change in lock.deviations if lock else []:
-        if change.demotes:
+        if (
+            change.now == ABSENT
+            and change.key.startswith("hypothesis.")
+            and change.locked[0] == "{"
+        ):
+            yield f"{change.key} was locked, and is no longer in the plan."
+        elif change.demotes:
             told = f"{change.key} was locked as {change.locked} and is now {change.now}"
             yield f"{told}. Now exploratory: {listing(change.demotes, 5)}."
 

@@ -16,6 +16,7 @@ from latentbold.regressors.confounds import nuisance_regressors
 from latentbold.regressors.design import concatenated, design_matrix, frame_times, task_regressors
 from latentbold.regressors.events import Event, spread
 from latentbold.regressors.names import modulated
+from latentbold.regressors.response_times import clock_times
 from latentbold.regressors.selection import EventSelector, RunTiming, matches
 from latentbold.regressors.settings import DesignSpec
 from latentbold.stats.estimability import FEWEST_DOF, Estimability, Pooling
@@ -102,7 +103,11 @@ class Design:
                 del self.contrasts[name]
                 self.lacking[name] = self._why_absent(absent[0])
         self._poolings = self._plan_contrasts()
+        clocks = clock_times(events) if spec.modulator_regressors() else []
         for index, run in enumerate(runs):
+            for name in clocks:
+                text = f"'{name}' rises with the onsets, so it is not taken for a response time."
+                self.run_notes.add(run, text)
             unused = [key for p in self._poolings if index not in p.shares for key in p.contrasts]
             if unused:
                 self.run_notes.add(run, f"adds nothing to the contrast(s) {listing(unused)}.", True)
@@ -168,7 +173,7 @@ class Design:
             for event in self.events:
                 names = [event.name, *(modulated(event.name, key) for key in event.modulators)]
                 for index, name in enumerate(names[1:], start=1):
-                    yield f"what {listing(names[:index])} explain was removed from {name}."
+                    yield f"{name} was orthogonalised against {listing(names[:index])}."
 
     def _nuisance(self, run: RunTiming, table: pd.DataFrame) -> pd.DataFrame:
         spec = self.spec

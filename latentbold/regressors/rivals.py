@@ -9,11 +9,11 @@ import pandas as pd
 
 from latentbold.regressors.building import Design
 from latentbold.regressors.events import Event
-from latentbold.tables.columns import TRIAL_KEY, column, find_column, numbers
+from latentbold.regressors.response_times import response_time_column, seconds
+from latentbold.stats.controls import ADDED, CONSTANT, IN_GLM, MISSING
+from latentbold.tables.columns import TRIAL_KEY, numbers
 from latentbold.tables.syntax import fold
 
-RESPONSE_TIMES = ("response_time", "reaction_time", "rt")
-_LONGEST_RESPONSE = 60  # seconds; beyond it the column has some other unit
 _ADDED = "rival "  # starts the names of added regressors
 
 
@@ -29,21 +29,15 @@ class Correlation(NamedTuple):
 class Control(NamedTuple):
     """A rival, the contrasts that are tested against it, and each run's regressors for it.
 
-    Those replace any of the design's that have their names. There are none if the GLM has the rival
-    already, or if it does not vary within any run. A rival is `automatic` unless the plan names it.
+    Those replace any of the design's that have their names. There are none unless the `state` is
+    `ADDED`. A rival is `automatic` unless only the plan names it.
     """
 
     rival: str
     contrasts: list[str]
     automatic: bool
-    varies: bool
+    state: str
     regressors: list[pd.DataFrame]
-
-
-def response_time_column(table: pd.DataFrame) -> str | None:
-    """Find the column of response times, if it has any."""
-    found = (find_column(table, name) for name in RESPONSE_TIMES)
-    return next((name for name in found if name and (_times(table, name) > 0).any()), None)
 
 
 class Rivals:
@@ -69,7 +63,7 @@ class Rivals:
         self.time = response_time_column(design.table)
         self.values = {name: own for each in inputs.values() for name, own in each.items()}
         if self.time:
-            self.values.setdefault(self.time, self._by_trial(_times(design.table, self.time)))
+            self.values.setdefault(self.time, self._by_trial(seconds(design.table, self.time)))
 
     def correlations(self, named: Mapping[str, Sequence[str]]) -> Iterator[Correlation]:
         """Correlate each modulator with its rivals. `named` has, by contrast, the plan's own."""
@@ -91,13 +85,23 @@ class Rivals:
                 events = () if rival == self.time else tuple(dict(modulators))
                 automatic = rival in self._rivals(modulators, ())
                 shared.setdefault((rival, events, automatic), []).append(contrast)
-        found = []
-        for (rival, events, automatic), contrasts in shared.items():
-            varies = rival == self.time or any(self._varies(name, rival) for name in events)
-            added = self._time_on_task() if rival == self.time else self._beside(events, rival)
-            regressors = self.design.convolved(added) if varies and added else []
-            found.append(Control(rival, contrasts, automatic, varies, regressors))
-        return found
+        return [
+            Control(rival, contrasts, automatic, *self._add(rival, events, automatic))
+            for (rival, events, automatic), contrasts in shared.items()
+        ]
+
+    def _add(
+        self, rival: str, events: Sequence[str], automatic: bool
+    ) -> tuple[str, list[pd.DataFrame]]:
+        """Say what becomes of a rival in this design, and give any regressors for it."""
+        if rival != self.time:
+            if not all(self._is_known(name, rival) for name in events):
+                return MISSING, []
+            over_runs = self.design.concatenate and not automatic
+            if not any(self._varies(name, rival, over_runs) for name in events):
+                return CONSTANT, []
+        added = self._time_on_task() if rival == self.time else self._beside(events, rival)
+        return (ADDED, self.design.convolved(added)) if added else (IN_GLM, [])
 
     def _rivals(self, modulators: Sequence[tuple[str, str]], named: Sequence[str]) -> list[str]:
         behind = {n for each in modulators for c in self._columns(*each) for n in self.sources(c)}
@@ -127,9 +131,15 @@ class Rivals:
     def _at(self, event: str, rival: str) -> np.ndarray:
         return self.values[rival][self.design.rows[event]]
 
-    def _varies(self, event: str, rival: str) -> bool:
+    def _is_known(self, event: str, rival: str) -> bool:
+        """Tell whether a rival has values on at least half of the trials that a modulator has."""
+        own = [~np.isnan(np.asarray(v, float)) for v in self.events[event].modulators.values()]
+        known = ~np.isnan(self._at(event, rival))
+        return any(2 * (known & trials).sum() >= trials.sum() for trials in own)
+
+    def _varies(self, event: str, rival: str, over_runs: bool = False) -> bool:
         probe = replace(self.events[event], modulators={rival: self._at(event, rival)})
-        return bool(np.nan_to_num(probe.deviations(rival, concatenate=False)).any())
+        return bool(np.nan_to_num(probe.deviations(rival, over_runs)).any())
 
     def _beside(self, events: Sequence[str], rival: str) -> list[Event]:
         """Make the rival a modulator of these events, on equal terms with their own."""
@@ -146,38 +156,39 @@ class Rivals:
         """Model activity that lasts as long as the response takes (Mumford et al., 2024).
 
         The events do not say on which screen a response is made. So each onset that could be it
-        gets both a boxcar of that length and a stick of that height.
+        gets both a boxcar of that length and a stick of that height, unless the GLM uses the
+        response times at that very onset.
         """
-        design, name = self.design, str(self.time)
-        if self._has_time_on_task():
-            having = [key for key in self.events if fold(name) in map(fold, self._columns(key))]
-            return self._beside(having, name)
-        screens, added = self._timed_screens(), []
+        name, specs = str(self.time), self.design.spec.events
+        having = [key for key in self.events if fold(name) in map(fold, self._columns(key))]
+        added, screens = self._beside(having, name), self._timed_screens()
+        covered = {
+            s for k, e in self.events.items() if self._is_timed(k) for s in _starts(e.timing())
+        }
         for key, event in self.events.items():
             times = self._at(key, name)
-            moved = any(part.onset != "onset" for part in design.spec.events[key].selections(key))
-            if (event.modulators or moved) and not np.isnan(times).all():
+            screen = event.timing().assign(duration=times).dropna()
+            moved = any(part.onset != "onset" for part in specs[key].selections(key))
+            if (event.modulators or moved) and not _starts(screen) <= covered:
                 added.append(_modulator(key, event, times))
-                screens.append(event.timing().assign(duration=times).dropna())
-        seen: list[set[tuple[int, float]]] = []
+                screens.append(screen)
         for number, screen in enumerate(screens):
-            starts = set(zip(screen["run"], screen["onset"], strict=True))
-            if starts in seen:
-                continue
-            seen.append(starts)
-            onsets, times, runs = (screen[key].to_numpy() for key in ("onset", "duration", "run"))
-            added.append(_modulator(f"screen {number}", Event("", onsets, 0, runs), times))
-            if times.max() <= _LONGEST_RESPONSE:
+            if not _starts(screen) <= covered:
+                covered |= _starts(screen)
+                onsets, times, runs = (screen[k].to_numpy() for k in ("onset", "duration", "run"))
+                added.append(_modulator(f"screen {number}", Event("", onsets, 0, runs), times))
                 added.append(Event(f"{_ADDED}time {number}", onsets, times, runs))
         return added
 
-    def _has_time_on_task(self) -> bool:
-        for name, event in self.design.spec.events.items():
-            durations = [part.duration for part in event.selections(name)]
-            used = [event.amplitude, *durations, *self._columns(name)]
-            if any(isinstance(c, str) and fold(str(self.time)) in self.sources(c) for c in used):
-                return True
-        return False
+    def _is_timed(self, event: str) -> bool:
+        """Tell whether an event's duration, height or a modulator is made from response times."""
+        spec = self.design.spec.events[event]
+        used = [
+            spec.amplitude,
+            *(p.duration for p in spec.selections(event)),
+            *self._columns(event),
+        ]
+        return any(isinstance(c, str) and fold(str(self.time)) in self.sources(c) for c in used)
 
     def _timed_screens(self) -> list[pd.DataFrame]:
         """Gather each trial's first row that has a response time, then its second, and so on."""
@@ -186,7 +197,7 @@ class Rivals:
             {
                 "run": table["run"].map({run.number: at for at, run in enumerate(runs)}).to_numpy(),
                 "onset": numbers(table, "onset"),
-                "duration": _times(table, str(self.time)),
+                "duration": seconds(table, str(self.time)),
                 "trial": table[TRIAL_KEY].to_numpy(),
             }
         ).dropna()
@@ -194,16 +205,14 @@ class Rivals:
         return [screen.astype({"run": int}) for _, screen in rows.groupby(order)]
 
 
+def _starts(timing: pd.DataFrame) -> set[tuple[int, float]]:
+    return set(zip(timing["run"], timing["onset"], strict=True))
+
+
 def _modulator(name: str, like: Event, values: np.ndarray) -> Event:
     """Make an event that has only a modulator's regressor, since its own height is 0."""
     timing = like.onsets, like.durations, like.runs
     return Event(f"{_ADDED}{name}", *timing, {"rival": values}, amplitudes=0.0)
-
-
-def _times(table: pd.DataFrame, name: str) -> np.ndarray:
-    """Read response times. Text, zero and negative codes stand for no response."""
-    values = pd.to_numeric(column(table, name), errors="coerce").to_numpy(float, na_value=np.nan)
-    return np.where((values > 0) & np.isfinite(values), values, np.nan)
 
 
 def _correlation(event: Event, modulator: str, rival: np.ndarray, concatenate: bool) -> float:

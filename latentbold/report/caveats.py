@@ -3,6 +3,7 @@
 import pandas as pd
 
 from latentbold.core.errors import listing
+from latentbold.stats.controls import CONSTANT
 
 
 def caveats(verdicts: pd.DataFrame, controls: pd.DataFrame | None) -> list[str]:
@@ -16,6 +17,9 @@ def caveats(verdicts: pd.DataFrame, controls: pd.DataFrame | None) -> list[str]:
             why = f"with {row['control']} in the model, t = {row['t']:.2f} and p = {row['p']:.2g}"
             if row["result"] == "not separable":
                 why = f"these data cannot tell its modulator from {row['control']}"
+            if row["result"] == CONSTANT:
+                found.append(f"{row['name']}: {row['control']} does not vary, so is no control.")
+                continue
             found.append(f"{row['name']} is not shown to be specific: {why}.")
     for row in verdicts.dropna(subset="hinges_on").to_dict("records"):
         people, other = str(row["hinges_on"]).split(", "), "supported"
@@ -26,6 +30,17 @@ def caveats(verdicts: pd.DataFrame, controls: pd.DataFrame | None) -> list[str]:
     for reason, names in verdicts.groupby("status_reason", sort=False)["name"]:
         found.append(f"Exploratory despite the lock, because {reason}: {listing(names, 4)}.")
     return found
+
+
+def winners(rows: pd.DataFrame) -> str:
+    """Word where each GLM of one model selection wins, and where none does."""
+    won = rows[rows["winner"] == 1]
+    sentences = [f"{glm} wins in {listing(own)}." for glm, own in won.groupby("glm")["region"]]
+    if undecided := [name for name in rows["region"].unique() if name not in set(won["region"])]:
+        sentences.append(
+            f"No GLM clearly beats both the baseline and the rest in {listing(undecided)}."
+        )
+    return " ".join(sentences)
 
 
 def rival_summary(rivals: pd.DataFrame) -> pd.DataFrame:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from latentbold.report.blocks import BLUE, GREEN, GREY, RED
+from latentbold.report.blocks import BLUE, GREEN, GREY, ORANGE, RED
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -15,7 +15,13 @@ HOLM = (
     "Holm, S. (1979). A simple sequentially rejective multiple test procedure. "
     "Scandinavian Journal of Statistics, 6, 65-70."
 )
-_VERDICT_COLOURS = {"supported": GREEN, "not supported": RED, "not testable": GREY}
+_UNSPECIFIC = "supported, but not shown to be specific"
+_VERDICT_COLOURS = {
+    "supported": GREEN,
+    _UNSPECIFIC: ORANGE,
+    "not supported": RED,
+    "not testable": GREY,
+}
 
 
 def short(name: object, width: int = 44) -> str:
@@ -37,8 +43,10 @@ def forest(table: pd.DataFrame, figure: "Figure") -> None:
         table["mean"] / table["effect_size"],
     )
     axes.axvline(0, color="black", linewidth=0.7)
+    in_doubt = table.reindex(columns=["controls"])["controls"].isin(["not passed", "not separable"])
+    verdicts = table["verdict"].mask(in_doubt & (table["verdict"] == "supported"), _UNSPECIFIC)
     for verdict, colour in _VERDICT_COLOURS.items():
-        own = (table["verdict"] == verdict) & sd.notna()
+        own = (verdicts == verdict) & sd.notna()
         if own.any():
             axes.hlines(
                 rows[own], (table["ci_low"] / sd)[own], (table["ci_high"] / sd)[own], colour

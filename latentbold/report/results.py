@@ -12,7 +12,7 @@ from latentbold.core.files import label, natural, participant_id
 from latentbold.dataset.names import parse_name, within
 from latentbold.geometry.images import open_image
 from latentbold.plan import Plan
-from latentbold.report.caveats import caveats, rival_summary
+from latentbold.report.caveats import caveats, rival_summary, winners
 from latentbold.store import names
 from latentbold.store.description import DESCRIPTION, Description
 from latentbold.store.designs import design_files
@@ -100,7 +100,7 @@ class Results:
             As `glm.contrast`; `first - second` for a paired test; or a conjunction's name.
         stat
             "effect", "t", "F", "z" or "mask". Participants also have "variance". Group maps also
-            have "pcorr" (or "p" if uncorrected), "thresholded" and "clusters".
+            have "pcorr" (or "p" if uncorrected), "thresholded", "clusters" and "n".
         test
             The group test, where several take this contrast.
         """
@@ -169,10 +169,8 @@ class Results:
     def answer(self) -> str:
         """Format the verdicts or, where only behaviour was analysed, the comparison of the fits."""
         table, digits = self._answer()
-        if table.empty:
-            return ""
         shown = table.to_string(index=False, na_rep="n/a", float_format=digits.format)
-        return "\n\n".join(filter(None, [shown, "\n".join(self._caveats())]))
+        return "\n\n".join(filter(None, [shown if len(table) else "", "\n".join(self._remarks())]))
 
     def rivals(self) -> str:
         """Format how each modulator correlates with what else could explain its effect."""
@@ -189,14 +187,18 @@ class Results:
         table, digits = self._answer()
         shown = table.to_html(index=False, na_rep="n/a", float_format=digits.format)
         opening, closing = (f"<p>{html.escape(text)}</p>" for text in self._summary())
-        more = "".join(f"<p>{html.escape(text)}</p>" for text in self._caveats())
+        more = "".join(f"<p>{html.escape(text)}</p>" for text in self._remarks())
         return opening + (shown if len(table) else "") + more + closing
 
-    def _caveats(self) -> list[str]:
-        if "hypotheses" not in self.tables:
-            return []
-        controls = self.table("controls") if "controls" in self.tables else None
-        return caveats(self.table("hypotheses"), controls)
+    def _remarks(self) -> list[str]:
+        found = []
+        if "hypotheses" in self.tables:
+            controls = self.table("controls") if "controls" in self.tables else None
+            found += caveats(self.table("hypotheses"), controls)
+        if "model_selection" in self.tables and "winner" in (rows := self.table("model_selection")):
+            selections = rows.groupby("selection", sort=False)
+            found += [f"Model selection {name}: {winners(own)}" for name, own in selections]
+        return found
 
     def _summary(self) -> tuple[str, str]:
         state = "finished" if self.finished else "not finished"

@@ -6,45 +6,58 @@ import numpy as np
 import pandas as pd
 
 from latentbold.roi.evidence import Evidence
+from latentbold.stats.controls import ADDED, CONSTANT, IN_GLM
 from latentbold.tables.syntax import fold
 
-# What became of a rival in one participant's design.
-ADDED, IN_GLM, CONSTANT = "added", "in the GLM", "constant"
 PASSED, NOT_PASSED, NOT_SEPARABLE = "passed", "not passed", "not separable"
 COLUMNS = ["contrast", "roi", "control", "mean", "t", "p", "passed", "result", "n", "name"]
 
 
-def rivals_tested(rows: pd.DataFrame, named: Sequence[str]) -> list[str]:
-    """List a contrast's automatic rivals that vary for someone, and those that are `named`."""
-    automatic = rows["automatic"].astype(bool) & (rows["state"] != CONSTANT)
-    return list(
-        rows["control"][automatic | rows["control"].map(fold).isin(map(fold, named))].unique()
-    )
+def rivals_tested(rows: pd.DataFrame, named: Sequence[str]) -> dict[str, bool]:
+    """Give a contrast's automatic rivals and those that are `named`, and whether each one varies.
+
+    An automatic rival that varies for no one is no rival.
+    """
+    varies = (rows["state"] != CONSTANT).groupby(rows["control"], sort=False).any()
+    automatic = set(rows["control"][rows["automatic"].astype(bool)])
+    return {
+        str(rival): bool(own)
+        for rival, own in varies.items()
+        if (own and rival in automatic) or fold(str(rival)) in map(fold, named)
+    }
 
 
 def with_rival(usual: pd.DataFrame, rows: pd.DataFrame, rival: str) -> pd.DataFrame:
-    """Replace the usual value and variance of each participant whose design gained the rival."""
-    added = rows[(rows["control"] == rival) & (rows["state"] == ADDED)].set_index("participant_id")
-    gained, added = (
-        usual.index.isin(added.index) & usual["value"].notna(),
-        added.reindex(usual.index),
-    )
-    columns = {name: np.where(gained, added[name], usual[name]) for name in ("value", "variance")}
+    """Give each participant's value and variance with a rival. Those who lack it have none."""
+    own = rows[rows["control"] == rival].set_index("participant_id")
+    if own.empty:  # it is a rival only of the other contrast of a pair
+        return usual
+    own = own.reindex(usual.index)
+    gained = (own["state"] == ADDED) & usual["value"].notna()
+    same = own["state"].isin([IN_GLM, CONSTANT])
+    columns = {n: own[n].where(gained, usual[n].where(same)) for n in ("value", "variance")}
     return usual.assign(**{name: values.astype(float) for name, values in columns.items()})
 
 
 def judge_controls(
     evidence: Sequence[Evidence],
-    controlled: Sequence[Mapping[str, Evidence]],
+    controlled: Sequence[Mapping[str, Evidence | None]],
     permutations: int,
     seed: int,
 ) -> tuple[pd.DataFrame, list[str | None]]:
-    """Test each hypothesis with each of its rivals. Also give each one's worst result."""
-    rows, worst = [], []
+    """Test each hypothesis with each of its rivals. Also give each one's worst result.
+
+    A rival without evidence does not vary.
+    """
+    rows: list[dict[str, object]] = []
+    worst = []
     for usual, controls in zip(evidence, controlled, strict=True):
         hypothesis, results = usual.hypothesis, []
         keys = {"contrast": hypothesis.contrast, "roi": hypothesis.roi, "name": hypothesis.title}
         for rival, own in controls.items() if np.isfinite(usual.values).any() else ():
+            if own is None:
+                rows.append({**keys, "control": rival, "result": CONSTANT})
+                continue
             test = own.test(permutations if hypothesis.test == "permutation" else 20, seed)
             p = test.p_permutation if hypothesis.test == "permutation" else test.p
             row = {"result": NOT_SEPARABLE, "n": test.n}

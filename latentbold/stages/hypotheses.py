@@ -36,8 +36,8 @@ def judge(
         sweeps = sweeps_of(studies[THIS], test, hypothesis.contrast)
         swept.append([(sweep, gather(sweep)) for sweep in sweeps])
         rows = values.controls(plan.contrasts_of(hypothesis), hypothesis.roi)
-        rivals = [] if test and test.studies else controls.rivals_tested(rows, hypothesis.rivals)
-        controlled.append({rival: gather(None, rival) for rival in rivals})
+        rivals = {} if test and test.studies else controls.rivals_tested(rows, hypothesis.rivals)
+        controlled.append({r: gather(None, r) if varies else None for r, varies in rivals.items()})
     settings = statuses(analysis, studies[THIS], evidence), plan.roi_tests.permutations, plan.seed
     return analysis.store.make(Verdicts.key(), _write, evidence, swept, controlled, *settings)
 
@@ -70,7 +70,7 @@ def _write(
     work: Work,
     evidence: list[Evidence],
     swept: list[list[tuple[Sweep, Evidence]]],
-    controlled: list[dict[str, Evidence]],
+    controlled: list[dict[str, Evidence | None]],
     statuses: list[tuple[str, str | None]],
     permutations: int,
     seed: int,

@@ -22,11 +22,10 @@ def comparison(analysis: Analysis[Any]) -> LockComparison | None:
     source = analysis.source
 
     def same_data(other: Plan) -> bool:
+        if not isinstance(source, Dataset):
+            return True
         try:
-            is_dataset, everyone = isinstance(source, Dataset), analysis.participants
-            return not is_dataset or source.selects_as(
-                other, everyone, analysis.command != Command.FIT
-            )
+            return source.selects_as(other, analysis.participants, analysis.command != Command.FIT)
         except InputError:  # the lock left a choice open
             return False
 

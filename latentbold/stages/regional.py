@@ -1,9 +1,6 @@
 """Fit a participant's GLMs, controls and model selections to their regions' mean series."""
 
-from typing import Any
-
 from latentbold.dataset import Dataset
-from latentbold.roi.controls import ADDED, CONSTANT, IN_GLM
 from latentbold.stages.analysis import Analysis
 from latentbold.store.designs import ParticipantDesigns
 from latentbold.store.first_level import ComparisonInputs, ModelInputs
@@ -20,8 +17,7 @@ def fit(
 ) -> ParticipantRegions:
     """Bring a participant's regional variances, controls and evidence up to date."""
     plan, store = analysis.plan, analysis.store
-    estimates: list[dict[str, Any]] = []
-    controls, evidence = estimates.copy(), estimates.copy()
+    found = ParticipantRegions(participant=participant)
     for variant in plan.variants if plan.roi else ():
         if str(variant) in maps.glms and variant.glm in maps.series:
             rivals = designs.rivals.get(variant.glm) if variant.parameter is None else None
@@ -36,17 +32,12 @@ def fit(
             sweep = {"parameter": variant.parameter, "parameter_value": variant.value}
             for row in rows:
                 row = row | {"contrast": f"{variant.glm}.{row['contrast']}", **sweep}
-                (controls if "control" in row else estimates).append(row)
+                (found.controls if "control" in row else found.estimates).append(row)
     for name, selection in plan.model_selection.items() if maps.series else ():
-        key, series = (
-            RegionRows.key(f"selection {name}", participant),
-            maps.series[selection.glms[0]],
-        )
-        rows = store.make(key, _compare, series, ComparisonInputs.of(plan, designs, name)).rows
-        evidence += [row | {"selection": name} for row in rows]
-    return ParticipantRegions(
-        participant=participant, estimates=estimates, controls=controls, evidence=evidence
-    )
+        inputs = maps.series[selection.glms[0]], ComparisonInputs.of(plan, designs, name)
+        rows = store.make(RegionRows.key(f"selection {name}", participant), _compare, *inputs).rows
+        found.evidence.extend(row | {"selection": name} for row in rows)
+    return found
 
 
 def _estimate(
@@ -63,10 +54,11 @@ def _estimate(
     tables = [usual := fit_means(runs, model, series.regions)]
     for control in controls:
         own = usual[usual["contrast"].isin(control.contrasts) & usual["roi"].isin(controlled)]
-        state = IN_GLM if control.varies else CONSTANT
         if added := control.regressors([len(run.series) for run in runs]):
-            own, state = fit_control(runs, model, added, own), ADDED
-        tables.append(own.assign(control=control.rival, automatic=control.automatic, state=state))
+            own = fit_control(runs, model, added, own)
+        tables.append(
+            own.assign(control=control.rival, **control.model_dump(include={"automatic", "state"}))
+        )
     return RegionRows(rows=[row for table in tables for row in table.to_dict("records")])
 
 

@@ -51,7 +51,7 @@ class Description(Product):
         if not {"FormatVersion", "Plan", "Input"} <= set(content):
             raise InputError(
                 f"{out / DESCRIPTION} was not written by latentbold, so {out} is another dataset. "
-                "Results need a folder of their own."
+                "Give latentbold's output folder, which must be a folder of its own."
             )
         if content["FormatVersion"] not in range(1, FORMAT + 1):
             raise InputError(f"{out} was written by a later latentbold. Upgrade to open it.")

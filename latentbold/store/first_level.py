@@ -1,5 +1,6 @@
 """One read of a participant's images: the jobs that share it, and the files that each leaves."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -8,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from latentbold import glm
-from latentbold.core.errors import InputError, listing
+from latentbold.core.errors import InputError, Note, listing
 from latentbold.core.files import label
 from latentbold.geometry.base import Geometry
 from latentbold.geometry.images import open_image
@@ -142,6 +143,7 @@ def fit_jobs(
         scratch=first_work.root,
     )
     made: list[GlmMaps | EvidenceMaps | RegionSeries] = []
+    told: set[Note] = set()
     for n, (work, job) in enumerate(due):
         if isinstance(job, EvidenceJob):
             about = f"{participant} (model selection {job.selection})"
@@ -155,7 +157,9 @@ def fit_jobs(
             made.append(GlmMaps(contrasts=contrasts, coverage=coverage))
             if found and job.variant.parameter is None:
                 work.notes(coverage.notes(f"{participant} (GLM {job.variant})"))
-                _note_runs(work, job, fitted.blank, fitted.pass_bands[n])
+                for note in _run_notes(job, fitted.blank, fitted.pass_bands[n]):
+                    work.note(*note, quiet=note in told)
+                    told.add(note)
         else:
             runs = fitted.means[n]
             table = pd.concat(run.series for run in runs)
@@ -176,16 +180,16 @@ def _mask_of(spec: Roi, geometry: Geometry) -> np.ndarray:
     return mask
 
 
-def _note_runs(work: Work, job: MapsJob, blank: list[list[int]], bands: dict[int, float]) -> None:
+def _run_notes(job: MapsJob, blank: list[list[int]], bands: dict[int, float]) -> Iterator[Note]:
     for index, ((bold, _), run) in enumerate(zip(job.images, job.model.matrices.runs, strict=True)):
         if blank[index]:
-            work.note(
+            yield Note(
                 f"{bold.name}: {len(blank[index])} of its {run.n_volumes} volumes are blank "
                 f"({listing(stretches(blank[index]), 8)}), and were left out of the fit.",
                 warn=True,
             )
         if index in bands:
-            work.note(
+            yield Note(
                 f"{bold.name} was low-pass filtered, so only its frequencies below "
                 f"{bands[index] / (2 * run.t_r):.2g} Hz were fitted."
             )

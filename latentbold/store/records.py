@@ -138,11 +138,12 @@ class Work:
         self.notes(notes)
         return Tables(files={name: self.table(name, table) for name, table in tables.items()})
 
-    def note(self, text: str, warn: bool = False) -> None:
-        """Tell the user, in the log and the report, of a decision made for them."""
+    def note(self, text: str, warn: bool = False, quiet: bool = False) -> None:
+        """Tell the user of a decision made for them: in the report and, unless `quiet`, the log."""
         if text not in self.record.notes:
             self.record.notes.append(text)
-            log.log(logging.WARNING if warn else logging.INFO, "%s", text)
+            if not quiet:
+                log.log(logging.WARNING if warn else logging.INFO, "%s", text)
 
     def notes(self, notes: Iterable[Note]) -> None:
         """Tell of several decisions."""

@@ -20,7 +20,7 @@ class SavedControl(Product):
     rival: str
     contrasts: list[str]
     automatic: bool
-    varies: bool
+    state: str
     columns: list[str] = []
     file: OutFile | None = None
 

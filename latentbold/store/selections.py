@@ -63,7 +63,7 @@ def copied_from(store: Store, name: str, region: Path, tests: list[GroupMap]) ->
     """List the whole-brain tests whose significant clusters a region merely copies."""
     tests = [test for test in tests if test.n_significant and not test.search]
     maps = [(test.cluster_labels, test.z_map) for test in tests]
-    rows = store.make(TableRows.key(f"copies {name!r}"), _copies, region, maps).rows
+    rows = store.make(TableRows.key(f"copies {name!r}"), _copies, name, region, maps).rows
     return [tests[row["test"]] for row in rows]
 
 
@@ -116,14 +116,21 @@ def _correlate(work: Work, pair: Pair) -> TableRows:
     return TableRows(rows=[{"r": r}])
 
 
-def _copies(work: Work, region: Path, maps: list[tuple[Path, Path]]) -> TableRows:
-    from latentbold.group.resemblance import is_copy_of_clusters
+def _copies(work: Work, name: str, region: Path, maps: list[tuple[Path, Path]]) -> TableRows:
+    from latentbold.group.resemblance import equals_clusters, has_close_calls
 
     mask = read_mask(region)
-    found = (
-        is_copy_of_clusters(mask, read_volume(labels)[0], *read_volume(z)) for labels, z in maps
-    )
-    return TableRows(rows=[{"test": index} for index, copied in enumerate(found) if copied])
+    equal = [
+        n for n, (labels, _) in enumerate(maps) if equals_clusters(mask, read_volume(labels)[0])
+    ]
+    copied = [n for n in equal if has_close_calls(mask, *read_volume(maps[n][1]))]
+    if equal and not copied:
+        work.note(
+            f"The ROI {name} equals a sharply bounded cluster of this study's own. It is tested as "
+            "an independent region. If it was drawn from these results, state `selected_by`.",
+            warn=True,
+        )
+    return TableRows(rows=[{"test": n} for n in copied])
 
 
 def _in_folder(image: Path) -> Selection | None:

@@ -33,7 +33,7 @@ def test_order_matters_only_when_orthogonalising(study):
         assert study.effect("value") == pytest.approx(0.5, rel=0.02)
     study.check(f"first_level.orthogonalize = true\n{PLAN}modulators = {order}")
     assert abs(study.design()["win_x_value"] @ study.design()["win_x_other"]) < 1e-9
-    assert "what win, win_x_other explain was removed from win_x_value" in study.notes()
+    assert "win_x_value was orthogonalised against win, win_x_other" in study.notes()
 
 
 @pytest.mark.parametrize(

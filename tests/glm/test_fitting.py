@@ -205,6 +205,6 @@ def test_blank_volumes_give_the_fit_of_censored_ones(fill):
     found = fit(values, design)
     assert found.blank == [gone] and found.contrasts[0]["a"].dof == expected.dof == 57
     np.testing.assert_allclose(found.contrasts[0]["a"].maps["t"], expected.maps["t"], rtol=1e-3)
-    values[..., 6:] = 0
+    values[..., 0], values[..., 6:] = 0, 0
     with pytest.raises(InputError, match=r"blank volumes of an image \(1, 7 to 80\).*too few"):
         fit(values, design)

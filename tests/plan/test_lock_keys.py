@@ -86,7 +86,12 @@ DECIDE = {
     },
     "hypothesis": {
         **{"contrast": "m.d", "roi": "ball", "sign": "negative", "level": 0.1, "group": "h"},
-        **{"test": "permutation", "family": "f", "equivalence": (2, {"hypothesis.equivalence": 1})},
+        **{
+            "test": "permutation",
+            "family": "f",
+            "rivals": ([], {"hypothesis.rivals": "a"}),
+            "equivalence": (2, {"hypothesis.equivalence": 1}),
+        },
     },
 }
 DO_NOT = {

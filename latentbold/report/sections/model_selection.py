@@ -7,6 +7,7 @@ from latentbold.group.selection import CLEAR_WIN
 from latentbold.plan import Plan
 from latentbold.report.blocks import Block, Heading, Methods, Table, Text, Tone
 from latentbold.report.brains import PROBABILITY, brain_figures
+from latentbold.report.caveats import winners
 from latentbold.store.folder import Store
 
 TITLE = "Model selection"
@@ -45,15 +46,9 @@ def build(store: Store, plan: Plan) -> list[Block]:
 
 
 def _regions(rows: pd.DataFrame, main: pd.DataFrame) -> list[Block]:
-    winners = rows[rows["winner"] == 1]
-    sentences = [f"{glm} wins in {listing(own)}." for glm, own in winners.groupby("glm")["region"]]
-    if undecided := [
-        name for name in rows["region"].unique() if name not in set(winners["region"])
-    ]:
-        sentences.append(f"No GLM is clearly better than the rest in {listing(undecided)}.")
     shown = rows[["region", "glm", "n", "n_voxels", "expected", "exceedance", "protected"]]
     tones: list[Tone] = ["good" if won == 1 else "" for won in rows["winner"]]
-    blocks: list[Block] = [Text(" ".join(sentences)), Table(shown, "Each region's signal", tones)]
+    blocks: list[Block] = [Text(winners(rows)), Table(shown, "Each region's signal", tones)]
     if len(means := main.dropna(subset="voxel_mean")):
         region = main["region"].iloc[0]
         values = listing(f"{row.glm} {row.voxel_mean:.3f}" for row in means.itertuples())
