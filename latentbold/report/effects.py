@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from latentbold.report.blocks import BLUE, GREEN, GREY, ORANGE, RED
+from latentbold.report.blocks import BLUE, GREEN, GREY, RED
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,7 +18,7 @@ HOLM = (
 _UNSPECIFIC = "supported, but not shown to be specific"
 _VERDICT_COLOURS = {
     "supported": GREEN,
-    _UNSPECIFIC: ORANGE,
+    _UNSPECIFIC: BLUE,
     "not supported": RED,
     "not testable": GREY,
 }
