@@ -88,10 +88,14 @@ def own_residuals(fit: linear_model.LinearFit) -> np.ndarray:
     signs would scramble it. Those residuals would make the null distribution too narrow.
     """
     nuisance, residuals = fit.design.partition()[1], fit.null_residuals
+    leverage = (fit.basis[len(fit.design.contrast) :] ** 2).sum(axis=0)
     for _ in range(_REFITS if nuisance.size and residuals.shape[1] >= _MANY_VOXELS else 0):
-        variances = (residuals**2 / dot(residuals, residuals)).mean(axis=1, keepdims=True)
+        squares = (residuals**2 / dot(residuals, residuals)).mean(axis=1, keepdims=True)
+        variances = squares / (1 - leverage).clip(1e-3)
         scale = (variances + 1e-6 * variances.mean()) ** -0.5
-        residuals = residuals - nuisance @ (np.linalg.pinv(nuisance * scale) * scale.T @ residuals)
+        solver = np.linalg.pinv(nuisance * scale) * scale.T
+        residuals = residuals - nuisance @ (solver @ residuals)
+        leverage = (nuisance * solver.T).sum(axis=1, keepdims=True)
     return residuals
 
 
