@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from enum import Enum
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -53,10 +54,17 @@ def _describe(value: Any, names: list[str], seen: set[int]) -> Iterator[object]:
         yield from _describe(tuple(m for m in members if m is not value), names, seen)
     elif isinstance(value, tuple | list | frozenset):
         yield len(value)
+        if hasattr(value, "_fields"):  # a named tuple, which is read by its names
+            yield value._fields
         for member in sorted(value, key=repr) if isinstance(value, frozenset) else value:
             yield from _describe(member, names, seen)
     elif isinstance(value, np.ndarray):
         yield value.shape, value.dtype.str, value.tobytes()
+    elif isinstance(value, type) and issubclass(value, Enum):
+        yield [(name, member.value) for name, member in value.__members__.items()]
+    elif isinstance(value, type) and not _is_library(value.__module__):
+        yield value.__name__, getattr(value, "_fields", None)
+        yield from _describe(tuple(getattr(value, "_field_defaults", {}).values()), names, seen)
     else:
         yield getattr(value, "__name__", value)
 
