@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypedDict, Unpack
 
@@ -14,6 +16,8 @@ from latentbold.workflows.resources import allot
 
 if TYPE_CHECKING:
     from latentbold.report.results import Results
+
+log = logging.getLogger("latentbold")
 
 
 class ResourceOptions(TypedDict, total=False):
@@ -45,6 +49,7 @@ def run(
     participants: Several[TextOrInteger] = (),
     derivatives: Path | str | None = None,
     report: bool = True,
+    draft: bool = False,
     **resources: Unpack[ResourceOptions],
 ) -> Results:
     """Analyse a BIDS dataset as its plan says. Only what has changed in `out` is redone.
@@ -62,6 +67,9 @@ def run(
         The preprocessed data. Default: the one such folder in `bids/derivatives`.
     report
         Whether to draw the report, its figures and the quality pages.
+    draft
+        At the participant level: leave any finished results in `out` as they are, and keep the new
+        ones in its draft until the group level has succeeded.
     **resources
         `nprocs`, `mem_gb`, `work_dir` and `plugin`, as on the command line.
 
@@ -70,7 +78,9 @@ def run(
     InputError
         For a problem with the plan or the data, naming the file, the place and the remedy.
     """
-    return _on_dataset(level, bids, out, plan, participants, derivatives, report, resources)
+    if draft and level == "group":
+        raise InputError("--draft is for the participant level. The group level ends the draft.")
+    return _on_dataset(level, bids, out, plan, participants, derivatives, report, resources, draft)
 
 
 @checked
@@ -85,7 +95,8 @@ def check(
 ) -> Results:
     """Fit the behaviour, write the designs and VIFs, and raise any problem, without reading BOLD.
 
-    The arguments are those of `run`.
+    The arguments are those of `run`. Finished results in `out` are never changed: if the designs or
+    tables differ from theirs, the results returned are those of the draft.
     """
     return _on_dataset("check", bids, out, plan, participants, derivatives, False, resources)
 
@@ -139,8 +150,7 @@ def fit(
     from latentbold.stages.inputs import on_trials
     from latentbold.workflows.run import execute
 
-    execute(on_trials(_path(trials, "trials"), plan, Path(out), report), allotted)
-    return open_results(out)
+    return execute(on_trials(_path(trials, "trials"), plan, Path(out), report), allotted)
 
 
 @checked
@@ -165,15 +175,17 @@ def infer(
     from latentbold.stages.inputs import on_maps
     from latentbold.workflows.run import execute
 
-    execute(on_maps(_path(maps, "maps"), plan, Path(out), report), allotted)
-    return open_results(out)
+    return execute(on_maps(_path(maps, "maps"), plan, Path(out), report), allotted)
 
 
 def open_results(out: Path | str) -> Results:
     """Open an output folder, of this release or an earlier one. Nothing in it is changed."""
     from latentbold.report.results import Results
 
-    return Results(out)
+    results = Results(out)
+    if not results.finished and "contrast_maps" in results.tables:
+        log.warning("%s is not finished, so its files may come from different runs.", results.root)
+    return results
 
 
 def _on_dataset(
@@ -185,6 +197,7 @@ def _on_dataset(
     derivatives: Path | str | None,
     report: bool,
     resources: ResourceOptions,
+    draft: bool = False,
 ) -> Results:
     root, preprocessed = (
         _path(bids, "bids"),
@@ -198,8 +211,7 @@ def _on_dataset(
 
     dataset = Dataset(root, plan, preprocessed)
     analysis, damaged = on_dataset(Command(command), dataset, Path(out), participants, report)
-    execute(analysis, allotted, damaged)
-    return open_results(out)
+    return execute(replace(analysis, withheld=draft), allotted, damaged)
 
 
 def _path(given: object, name: str) -> Path:

@@ -40,7 +40,7 @@ def test_a_call_writes_what_the_command_does(results, tmp_path):
     folder = results.root.parent
     copy = shutil.copytree(results.root, folder / "copy")
     done = command(folder / "bids", copy, "group", "--plan", folder / "plan.toml")
-    assert done.stderr.count(": done") == 1, "only the clean-up has anything to do"
+    assert ": done" not in done.stderr
     assert not differing(results.root, copy)
     assert results.answer() in done.stdout and results.finished
 

@@ -12,7 +12,7 @@ from latentbold.plan.dependencies import Latents
 from latentbold.plan.deviations import compare
 from latentbold.plan.lock import freeze, lock_path
 from latentbold.report import methods
-from latentbold.store.records import foreign
+from latentbold.store.shelf import foreign
 
 TITLE = "Analysis plan"
 
@@ -45,7 +45,7 @@ def lock(plan: Plan, path: Path) -> tuple[str, Path, Path]:
     files = [f"{name}: {content}" for name, content in frozen["files"].items()]
     text = methods.markdown(TITLE, opening, methods.describe(plan), {"Frozen files": files})
     if prose.exists() and frozen["digest"].encode() not in prose.read_bytes():
-        raise foreign(prose)
+        raise foreign([prose])
     for target, content in ((prose, text), (locked, json.dumps(frozen, indent=2) + "\n")):
         if not target.exists():
             write_atomic(target, content)

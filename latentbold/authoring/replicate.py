@@ -136,7 +136,9 @@ def _copy_results(study: SavedStudy, plan: Plan, folder: Path) -> None:
     table = study.maps[study.maps["contrast"].isin(needed) & study.maps["sweep_value"].isna()]
     table = table[maps.COLUMNS].copy()
     for column in maps.FILES:
-        names = [f"maps/{n}_{column}_{Path(str(p)).name}" for n, p in enumerate(table[column])]
+        names = [
+            f"maps/{n}_{column}_{Path(str(p)).name[-230:]}" for n, p in enumerate(table[column])
+        ]
         for source, name in zip(table[column], names, strict=True):
             if isinstance(source, str):
                 _copy(Path(source), folder / name)

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 @options.labels
 @options.resources
 @options.no_report
+@click.option("--draft", is_flag=True, help="Keep OUT's finished results until `group` succeeds.")
 @click.version_option(__version__, prog_name="latentbold")
 def run(**given: Any) -> None:
     """Analyse a BIDS dataset as its plan says.
@@ -31,10 +32,11 @@ def run(**given: Any) -> None:
 
     level: Any = options.LEVELS[given["level"]]
     arguments = settings.dataset_arguments(given) | settings.resources(given["out"], given)
-    results = api.run(**arguments, level=level, report=not given["no_report"])
+    results = api.run(**arguments, level=level, report=not given["no_report"], draft=given["draft"])
     if level == "group":
         conclude(results)
     else:
+        _say_if_drafted(results, given["out"])
         click.echo(f"Results: {results.root}")
 
 
@@ -57,6 +59,7 @@ def check(**given: Any) -> None:
     if rivals := results.rivals():
         click.echo(f"\nHow modulators correlate with what else could explain them:\n{rivals}\n")
     click.echo(f"Checked {len(checked)} participant(s): ready to run.")
+    _say_if_drafted(results, given["out"])
     click.echo(f"Designs and vif.tsv: {results.root}")
 
 
@@ -72,6 +75,7 @@ def export(**given: Any) -> None:
     results = api.export(
         **settings.dataset_arguments(given), **settings.resources(given["out"], given)
     )
+    _say_if_drafted(results, given["out"])
     click.echo(f"Exported to {results.root}")
 
 
@@ -126,6 +130,11 @@ def conclude(results: "Results") -> None:
     if answer := results.answer():
         click.echo(f"\n{answer}\n")
     click.echo(f"Report: {results.report}" if results.report else f"Results: {results.root}")
+
+
+def _say_if_drafted(results: "Results", out: Path) -> None:
+    if results.root != out.absolute():
+        click.echo(f"The results in {out} are unchanged, and this run's files are in its draft.")
 
 
 def _pairs(words: tuple[str, ...], flag: str) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """Reading users' files and writing ours, whole or not at all."""
 
 import json
+import os
 import re
 import shutil
 import uuid
@@ -84,6 +85,20 @@ def write_atomic(path: Path, content: bytes | str) -> Path:
     finally:
         partial.unlink(missing_ok=True)
     return path
+
+
+def copy_atomic(source: Path, path: Path) -> Path:
+    """Copy a file so that it appears whole or not at all."""
+    return write_atomic(path, source.read_bytes())
+
+
+def link(source: Path, path: Path) -> None:
+    """Make a path stand for a file: as a relative link or, on a disk without links, as a copy."""
+    path.unlink(missing_ok=True)
+    try:
+        path.symlink_to(os.path.relpath(source, path.parent))
+    except OSError:
+        copy_atomic(source, path)
 
 
 @contextmanager

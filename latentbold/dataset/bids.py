@@ -41,6 +41,7 @@ class Dataset:
         self.root = root
         self.plan = plan
         self._searched = preprocessed or root / "derivatives"
+        self.places = [root, self._searched]
         self._listings: dict[tuple[Path, str], list[File]] = {}
         self._fingerprints: dict[str, set[str]] = {}
 

@@ -23,7 +23,7 @@ class MapsTable:
     """A user's table of maps, checked, and less the participants whom the plan excludes."""
 
     def __init__(self, path: Path, plan: Plan) -> None:
-        table = read_maps(path)
+        self.places, table = [path], read_maps(path)
         if table.empty:
             raise InputError(f"{path} lists no maps.")
         people = table["participant_id"].map(participant_id)
@@ -61,9 +61,12 @@ class MapsTable:
         return groups.first(), unusable
 
 
-def read_maps(path: Path) -> pd.DataFrame:
-    """Read a maps table, with absolute paths, all of `COLUMNS`, and any covariates after them."""
-    return _parse(path, require(path).read_bytes())
+def read_maps(path: Path, start: Path | None = None) -> pd.DataFrame:
+    """Read a maps table, with absolute paths, all of `COLUMNS`, and any covariates after them.
+
+    Its paths are relative to `start`, or else to its own folder.
+    """
+    return _parse(path, require(path).read_bytes(), os.path.realpath(start or path.parent))
 
 
 def single_space(table: pd.DataFrame) -> str | None:
@@ -79,7 +82,7 @@ def single_space(table: pd.DataFrame) -> str | None:
 
 
 @lru_cache(maxsize=4)
-def _parse(path: Path, content: bytes) -> pd.DataFrame:
+def _parse(path: Path, content: bytes, folder: str) -> pd.DataFrame:
     """Every group test asks for the table, so the same content is parsed only once."""
     table = read_table(path, TEXT)
     for name in ("participant_id", "contrast", "path"):
@@ -87,7 +90,6 @@ def _parse(path: Path, content: bytes) -> pd.DataFrame:
             raise InputError(f"{place(table, missing.idxmax())}: no {name}. Fill it in.")
     table = table.rename(columns={find_column(table, name) or name: name for name in COLUMNS})
     table = table.reindex(columns=[*COLUMNS, *table.columns.drop(COLUMNS, errors="ignore")])
-    folder = os.path.realpath(path.parent)
     for name in FILES:
         table[name] = [
             os.path.normpath(f"{folder}/{cell}" if cell[0] != "/" else cell) if cell else None

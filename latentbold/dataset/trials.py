@@ -23,7 +23,7 @@ class TrialsTable:
     """
 
     def __init__(self, path: Path, plan: Plan) -> None:
-        self.plan = plan
+        self.plan, self.places = plan, [path]
         self.table = read_table(path)
         self._rows = self.table.groupby(labels(self.table), sort=False).indices
         spellings: dict[str, str] = {}

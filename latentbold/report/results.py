@@ -168,9 +168,9 @@ class Results:
 
     def answer(self) -> str:
         """Format the verdicts or, where only behaviour was analysed, the comparison of the fits."""
-        table, digits = self._answer()
+        table, digits = self._answer
         shown = table.to_string(index=False, na_rep="n/a", float_format=digits.format)
-        return "\n\n".join(filter(None, [shown if len(table) else "", "\n".join(self._remarks())]))
+        return "\n\n".join(filter(None, [shown if len(table) else "", "\n".join(self._remarks)]))
 
     def rivals(self) -> str:
         """Format how each modulator correlates with what else could explain its effect."""
@@ -184,14 +184,17 @@ class Results:
         return "\n\n".join(filter(None, [opening, self.answer(), closing]))
 
     def _repr_html_(self) -> str:
-        table, digits = self._answer()
+        table, digits = self._answer
         shown = table.to_html(index=False, na_rep="n/a", float_format=digits.format)
         opening, closing = (f"<p>{html.escape(text)}</p>" for text in self._summary())
-        more = "".join(f"<p>{html.escape(text)}</p>" for text in self._remarks())
+        more = "".join(f"<p>{html.escape(text)}</p>" for text in self._remarks)
         return opening + (shown if len(table) else "") + more + closing
 
+    @cached_property
     def _remarks(self) -> list[str]:
-        found = []
+        found: list[str] = []
+        if not self.finished:
+            return found
         if "hypotheses" in self.tables:
             controls = self.table("controls") if "controls" in self.tables else None
             found += caveats(self.table("hypotheses"), controls)
@@ -205,13 +208,14 @@ class Results:
         about = f"{self._description.input}, {len(self.participants)} participant(s), {state}"
         return f"latentbold results in {self.root}: {about}.", f"Tables: {listing(self.tables)}."
 
+    @cached_property
     def _answer(self) -> tuple[pd.DataFrame, str]:
-        if "hypotheses" in self.tables:
+        if self.finished and "hypotheses" in self.tables:
             table = self.table("hypotheses").reindex(columns=list(_VERDICTS))
             if table["controls"].isna().all():
                 table = table.drop(columns="controls")
             return table.rename(columns=_VERDICTS), "{:.3g}"
-        if "comparison" in self.tables and "vif" not in self.tables:
+        if self.finished and "comparison" in self.tables and "vif" not in self.tables:
             return self.table("comparison")[["fit", "nll", "bic", "ibic"]], "{:.1f}"
         return pd.DataFrame(), ""
 
@@ -252,7 +256,9 @@ class Results:
         if contrast not in self.plan.contrasts:
             raise unknown("contrast", contrast, self.plan.contrasts, str(self.root))
         glm, name = map(label, names.split_contrast(self.plan, contrast))
-        masks = list((self.root / who).glob(f"*_model-{glm}_contrast-{name}_mask.nii.gz"))
+        pattern = "*_model-{}_contrast-{}_mask.nii.gz"
+        patterns = pattern.format(glm, name), pattern.format(*map(names.shortened, (glm, name)))
+        masks = [path for each in patterns for path in (self.root / who).glob(each)]
         if not masks:
             raise InputError(f"{who} has no map of {contrast} in {self.root}.")
         return _by_statistic(masks[0])

@@ -1,17 +1,24 @@
 """What every step is given."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
-from typing import Generic, TypeVar
+from functools import cached_property
+from pathlib import Path
+from typing import Generic, Self, TypeVar
 
 from latentbold.core.errors import InputError
+from latentbold.core.files import with_neighbours
 from latentbold.dataset import Dataset, MapsTable, TrialsTable
 from latentbold.geometry.spaces import is_native
 from latentbold.plan import Plan
-from latentbold.store import history, names
-from latentbold.store.description import DESCRIPTION, Description, write_description
+from latentbold.store import history, names, turns
+from latentbold.store.description import Description
+from latentbold.store.fingerprint import digest
 from latentbold.store.folder import Store
-from latentbold.store.records import foreign
+from latentbold.store.publish import needs_draft
+from latentbold.store.shelf import RECORDS, foreign
 
 Source = TypeVar("Source", bound=Dataset | TrialsTable | MapsTable, covariant=True)
 BEHAVIOUR = "behaviour"
@@ -46,6 +53,10 @@ class Analysis(Generic[Source]):
         Whether pages and figures are wanted.
     nprocs
         How many processors its steps share.
+    withheld
+        Whether a draft is to stay one, for a later command to publish.
+    read_from
+        The other results folders that it reads, as `whole_sources` gives them.
     """
 
     command: Command
@@ -56,6 +67,8 @@ class Analysis(Generic[Source]):
     store: Store
     report: bool
     nprocs: int = 1
+    withheld: bool = False
+    read_from: dict[Path, int] = field(default_factory=dict)
 
     @property
     def is_group(self) -> bool:
@@ -69,35 +82,56 @@ class Analysis(Generic[Source]):
             getattr(self.source, "space", None)
         )
 
+    @cached_property
+    def identity(self) -> str:
+        """A digest of the plan and the input. Only jobs that agree on it may share OUT."""
+        files = [
+            each for path in self.plan.files if path.is_file() for each in with_neighbours(path)
+        ]
+        places = [str(path.resolve()) for path in self.source.places]
+        keys = self.plan.resolved(self.store.out)
+        return digest([self.subject, keys, files, places], self.store.hash)
+
     def require_own_folder(self) -> None:
         """Refuse a folder whose content this analysis would destroy."""
-        out = self.store.root
+        out = self.store.out
         if out.exists() and not out.is_dir():
             raise InputError(f"{out} is a file. Give a folder for the output.")
-        if not (out / DESCRIPTION).exists():
-            for name in (names.REPORT, names.METHODS):
-                if (out / name).exists():
-                    raise foreign(out / name)
+        held = Description.find(out)
+        if held is None:
+            pages = [out / name for name in (names.REPORT, names.METHODS) if (out / name).exists()]
+            if pages:
+                raise foreign(pages)
             return
-        held = Description.read(out).input
-        goes_further = held == BEHAVIOUR and self.command in IMAGING
-        if held != self.subject and not goes_further and self.store.has_results:
+        if not (out / RECORDS).is_dir():
             raise InputError(
-                f"{out} holds results for {held}, which a run on {self.subject} would replace. "
-                "Choose another output folder."
+                f"{out} holds latentbold's results, but was copied without its hidden folder "
+                f"{RECORDS}, which says what they were made from. They can be read, but not "
+                "updated. Copy the folders whose names start with a dot too, or choose another "
+                "output folder."
+            )
+        goes_further = held.input == BEHAVIOUR and self.command in IMAGING
+        if held.input != self.subject and not goes_further and len(Store(out).shelf.slots()) > 1:
+            raise InputError(
+                f"{out} holds results for {held.input}, which a run on {self.subject} would "
+                "replace. Choose another output folder."
             )
 
-    def describe(self, finished: bool) -> None:
-        """Write the folder's description."""
-        out = self.store.root
-        if (out / DESCRIPTION).exists() and (held := Description.read(out)).format_version == 1:
-            history.adopt(out, held, self.plan)
-        description = Description.of(self.plan, out, self.subject, finished)
-        Store(out).make(Description.key(), write_description, description)
+    @contextmanager
+    def turn(self, shared: bool, resumed: bool = False) -> Iterator[Self]:
+        """Take a turn at OUT, and give this analysis with the store that it is to work in."""
+        out = self.store.out
+        with turns.turn(out, self.identity, shared, resumed):
+            self.require_own_folder()
+            if (held := Description.find(out)) and held.format_version == 1:
+                history.adopt(out, held, self.plan)
+            store = Store(out, needs_draft(out), shared)
+            description = Description.of(self.plan, store.root, self.subject, finished=False)
+            description.write(store)
+            yield replace(self, store=store)
 
-    def mark_unfinished(self) -> None:
-        """Say that the folder is changing, unless its description says so already."""
-        out = self.store.root
-        held = Description.read(out) if (out / DESCRIPTION).exists() else None
-        if held is None or held.finished or held.input != self.subject or held.format_version == 1:
-            self.describe(finished=False)
+    def describe(self, finished: bool) -> None:
+        """Say in OUT what it holds."""
+        out = self.store.out
+        description = Description.of(self.plan, out, self.subject, finished)
+        description.write(Store(out, shared=self.store.shared))

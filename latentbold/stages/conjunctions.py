@@ -109,9 +109,9 @@ def _write(
     }
     if strict:
         file = f"{start}_desc-allpresent_dseg.nii.gz"
-        work.image(file, stamped(strict.image("clusters"), origin))
+        path = work.image(file, stamped(strict.image("clusters"), origin))
         row["n_voxels_conjunction_null"] = int((strict.values["clusters"] > 0).sum())
-        row["conjunction_null_map"] = file
+        row["conjunction_null_map"] = str(path.relative_to(work.root))
     overlaps = []
     for title, image in spec.overlap.items():
         theirs = values_at(image, result.geometry.coordinates(result.mask)) > 0

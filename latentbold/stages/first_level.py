@@ -46,7 +46,7 @@ EVIDENCE_COLUMNS = ["participant_id", "selection", "glm", "path", "mask"]
 def hash_images(analysis: Analysis[Dataset], participant: str) -> ImageHashes:
     """Hash a participant's images, which an idle processor can do while designs are built."""
     store, images = analysis.store, [run.bold for run in analysis.source.runs(participant)]
-    store.records(participant)  # recalls the hashes of images that have not changed
+    store.recall_hashes(participant)
     with ThreadPoolExecutor(store.threads) as pool:
         list(pool.map(store.hash, images))
     return store.make(ImageHashes.key("", participant), lambda work, _: ImageHashes(), images)

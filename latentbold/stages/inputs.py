@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from latentbold.core.errors import InputError, for_each, listing, unknown
@@ -14,6 +15,7 @@ from latentbold.plan.deviations import lock_warnings
 from latentbold.stages.analysis import BEHAVIOUR, Analysis, Command, Source
 from latentbold.stages.locks import comparison
 from latentbold.store.folder import Store
+from latentbold.store.sources import whole_sources
 
 log = logging.getLogger("latentbold")
 
@@ -75,7 +77,10 @@ def _checked(analysis: Analysis[Source]) -> Analysis[Source]:
     for warning in lock_warnings(analysis.plan, comparison(analysis)):
         log.warning("%s", warning)
     analysis.require_own_folder()
-    return analysis
+    paths = analysis.plan.files
+    if isinstance(analysis.source, MapsTable):
+        paths += map(Path, analysis.source.table["path"])
+    return replace(analysis, read_from=whole_sources(paths, analysis.store.out))
 
 
 def _chosen(dataset: Dataset, labels: Sequence[str], everyone: bool) -> list[str]:

@@ -45,7 +45,7 @@ def remember(analysis: Analysis[Any], participant: str, paths: Sequence[str] = (
     lock, held = lock_of(analysis.plan.path), analysis.plan.t_contrasts
     if not analysis.store.dry:
         marks = _marks(analysis, participant, held, paths)
-        history.remember(analysis.store.root, participant, *marks, lock["digest"] if lock else None)
+        history.remember(analysis.store.out, participant, *marks, lock["digest"] if lock else None)
 
 
 def statuses(
@@ -64,7 +64,7 @@ def statuses(
             for who, paths in rows
             if who in each.participants
             and history.held_without(
-                analysis.store.root,
+                analysis.store.out,
                 str(who),
                 *_marks(analysis, str(who), contrasts, list(paths)),
                 lock.digest,

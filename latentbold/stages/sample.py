@@ -69,7 +69,7 @@ def save_fitted(
 def save_given(analysis: Analysis[MapsTable]) -> SavedSample:
     """Save the sample of a user's table, with a copy of the table that is relative to OUT."""
     study = given_study(analysis)
-    relative = partial(os.path.relpath, start=os.path.realpath(analysis.store.root))
+    relative = partial(os.path.relpath, start=os.path.realpath(analysis.store.out))
     paths = {name: study.maps[name].map(relative, na_action="ignore") for name in FILES}
     for who, own in study.maps.groupby("participant_id")["path"]:
         remember(analysis, str(who), list(own))

@@ -1,51 +1,78 @@
-"""Leave OUT true to the plan, after a run that ended well or one that did not."""
+"""End a run that has succeeded: drop what the plan no longer makes, and publish the rest."""
 
-from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 from latentbold.stages import pages
-from latentbold.stages.analysis import COMPLETE, Analysis, Command
+from latentbold.stages.analysis import COMPLETE, IMAGING, Analysis, Command
 from latentbold.store.description import DESCRIPTION, Description
-from latentbold.store.pages import Report, Settled
-from latentbold.store.products import Product
+from latentbold.store.designs import DesignReview, Exported
+from latentbold.store.fits import BehaviorTables
+from latentbold.store.group import GroupIndex, RegionTables, Verdicts
+from latentbold.store.maps import MapIndex
+from latentbold.store.pages import Published, QualityPage, Report, Settled
+from latentbold.store.publish import Publication, discard_draft, is_spent
+from latentbold.store.sources import require_unchanged
+from latentbold.store.turns import require_turn
 
 
-def after_success(analysis: Analysis[Any], spare: Collection[type[Product]]) -> Settled:
-    """Remove what this plan and input no longer produce. `spare` is made only on request."""
+def clean_up(analysis: Analysis[Any]) -> Settled:
+    """Remove the products that no step visited. Exports and pages stay while they still hold."""
     store, participants = analysis.store, analysis.participants
+    for participant in participants if analysis.command in IMAGING else ():
+        for glm in analysis.plan.glm:
+            store.keep_with_sources(Exported.key(glm, participant))
+    spare = Description, QualityPage, Report
+    store.retire_unvisited(participants, spare)
     if analysis.command in COMPLETE:
-        store.retire_unvisited([None, *participants], spare)
+        store.retire_unvisited([None], spare)
         store.retire_others(participants)
-        store.retire_stale(participants)
-        store.begin()  # from here on, nothing makes the folder unfinished
-        analysis.describe(finished=True)
-    else:
-        if analysis.command == Command.PARTICIPANT:
-            store.retire_unvisited(participants, spare)
-        store.retire_stale(participants)
-        store.begin()
-        _withdraw_report(analysis)
     if not analysis.report:
         pages.withdraw_stale(analysis)
-    return Settled(description=store.root / DESCRIPTION)
+    return Settled()
 
 
-def after_failure(analysis: Analysis[Any], changed: bool, unfitted: list[str]) -> None:
-    """Keep what still holds. Without someone's first level, no group result does."""
+def publish(
+    analysis: Analysis[Any],
+    behavior: BehaviorTables | None,
+    review: DesignReview | None,
+    maps: MapIndex | None,
+    tests: GroupIndex | None,
+    regions: RegionTables | None,
+    verdicts: Verdicts | None,
+    report: Report | None,
+) -> Published:
+    """Move a draft's results to OUT, and mark OUT as finished after a whole analysis."""
     store = analysis.store
-    if unfitted:
-        analysis.describe(finished=False)
-        store.retire_unvisited([*unfitted, None])
-    if changed or unfitted:
-        store.retire_stale(analysis.participants)
-        _withdraw_report(analysis)
-        pages.withdraw_stale(analysis)
+    require_turn(store.out, analysis.identity)
+    require_unchanged(analysis.read_from)
+    store.changed = store.root == store.out
+    moved = store.root == store.out or _move(analysis)
+    if analysis.command in COMPLETE:
+        analysis.describe(finished=True)
+    if analysis.command in COMPLETE or (moved and not store.shared and is_spent(store)):
+        discard_draft(store.out)
+    files = {
+        name: getattr(product, name)
+        for product in (behavior, review, maps, tests, regions, verdicts, report)
+        for name in Published.model_fields
+        if hasattr(product, name)
+    }
+    saved = Published(description=store.root / DESCRIPTION, **files).saved(store.root)
+    return Published.load(saved, store.out if moved else store.root)
 
 
-def _withdraw_report(analysis: Analysis[Any]) -> None:
-    """After a partial run, keep the report only if neither the plan nor the results changed."""
-    out = analysis.store.root
-    held = Description.read(out) if (out / DESCRIPTION).exists() else None
-    if held is None or not held.finished or held.plan != analysis.plan.resolved(out):
-        analysis.store.retire(Report.key())
-        analysis.describe(finished=False)
+def _move(analysis: Analysis[Any]) -> bool:
+    """Publish the draft, unless it is withheld, or would change results that were only checked."""
+    if analysis.withheld:
+        return False
+    looks = analysis.command in (Command.CHECK, Command.EXPORT)
+    owners: list[str] | None = [] if looks else analysis.participants
+    if analysis.command in COMPLETE:
+        owners = None
+    publication = Publication(analysis.store, owners, extras=[Exported.KIND, QualityPage.KIND])
+    if looks and publication.changes_results:
+        return False
+    analysis.store.changed = publication.changes_results
+    publication.carry_out(partial(analysis.describe, finished=False))
+    return True

@@ -36,9 +36,10 @@ from latentbold.store.group import (
     GroupMap,
     RegionTables,
     SavedSample,
+    Verdicts,
 )
 from latentbold.store.maps import ImageHashes, MapIndex, ParticipantMaps, ParticipantRegions
-from latentbold.store.pages import QualityPage, Settled
+from latentbold.store.pages import QualityPage, Report, Settled
 from latentbold.store.products import Product
 
 FIT, CHECK, EXPORT, PARTICIPANT, GROUP, INFER = Command
@@ -59,16 +60,12 @@ class Step:
         Other products to wait for.
     when, each
         Whether an analysis has anything for it to do, and the items for each of which it runs.
-    files
-        The product's attributes that the workflow's `outputnode` offers.
     memory_gb
         Its peak memory for an item and a number of threads.
     quick
         It takes one thread, and logs one line for all its items.
-    on_request
-        Its products outlive a command that does not run it, and do not make OUT unfinished.
-    essential
-        If it fails for a participant, no result of the study as a whole holds any longer.
+    after_all
+        It waits for every step above it, and is told which products those visited.
     """
 
     title: str
@@ -78,11 +75,9 @@ class Step:
     after: Sequence[type[Product]] = ()
     when: Callable[[Analysis[Any]], object] = lambda _: True
     each: Callable[[Analysis[Any]], Sequence[Any]] | None = None
-    files: Sequence[str] = ()
     memory_gb: Callable[[Analysis[Any], Any, int], float] = lambda *_: 0.3
     quick: bool = False
-    on_request: bool = False
-    essential: bool = False
+    after_all: bool = False
 
     @cached_property
     def makes(self) -> type[Product]:
@@ -93,11 +88,6 @@ class Step:
 def participants(analysis: Analysis[Any]) -> list[str]:
     """The items of a step that runs for each participant."""
     return analysis.participants
-
-
-def clean_up(analysis: Analysis[Any]) -> Settled:
-    """Wait for every step above this one, and remove the products that none of them visited."""
-    return settle.after_success(analysis, [step.makes for step in STEPS if step.on_request])
 
 
 _GROUP: dict[str, type[Product]] = {"sample": SavedSample, "groundwork": Groundwork}
@@ -119,7 +109,6 @@ STEPS = [
         {"designs": ParticipantDesigns, "fits": Fits},
         each=participants,
         quick=True,
-        on_request=True,
     ),
     Step(
         "Behavioural tables",
@@ -128,7 +117,6 @@ STEPS = [
         {"fits": Fits},
         after=[ParticipantDesigns],
         when=lambda a: a.plan.behavior or a.plan.summary or a.plan.behavior_checks.study_tests,
-        files=["parameters", "latents"],
     ),
     Step(
         "Design checks", review.verify, {PARTICIPANT}, {"designs": ParticipantDesigns}, quick=True
@@ -139,7 +127,6 @@ STEPS = [
         {CHECK, GROUP},
         {"designs": ParticipantDesigns},
         after=[BehaviorTables],
-        files=["vifs"],
         quick=True,
     ),
     Step(
@@ -159,7 +146,6 @@ STEPS = [
         after=[DesignReview, Groundwork, ImageHashes],
         each=participants,
         memory_gb=first_level.memory_gb,
-        essential=True,
     ),
     Step(
         "Regional fits",
@@ -175,7 +161,6 @@ STEPS = [
         first_level.collect,
         {GROUP},
         {"designs": ParticipantDesigns, "maps": ParticipantMaps},
-        files=["contrast_maps", "variance_maps", "maps_table"],
     ),
     Step(
         "Sample",
@@ -207,7 +192,6 @@ STEPS = [
         {GROUP, INFER},
         {**_GROUP, "tests": GroupMap, "conjunctions": Conjunctions},
         when=lambda a: a.is_group,
-        files=["group_maps", "group_tests"],
     ),
     Step(
         "Model selection",
@@ -230,7 +214,6 @@ STEPS = [
         {GROUP, INFER},
         {**_GROUP, "fitted": ParticipantRegions, "circularity": Circularity},
         when=lambda a: a.is_group and a.plan.roi,
-        files=["roi_values", "roi_tests"],
     ),
     Step(
         "Hypotheses",
@@ -238,17 +221,15 @@ STEPS = [
         {GROUP, INFER},
         {**_GROUP, "regions": RegionTables, "fitted": ParticipantRegions},
         when=lambda a: a.is_group and a.plan.hypothesis,
-        files=["hypotheses"],
     ),
     Step("Lock", locks.review, COMPLETE, when=lambda a: lock_of(a.plan.path), quick=True),
-    Step("Clean-up", clean_up, set(Command), files=["description"]),
+    Step("Clean-up", settle.clean_up, {PARTICIPANT, *COMPLETE}, after_all=True),
     Step(
         "Quality pages",
         pages.quality,
         {PARTICIPANT, GROUP},
         after=[Settled],
         when=lambda a: a.report,
-        on_request=True,
     ),
     Step(
         "Report",
@@ -256,8 +237,21 @@ STEPS = [
         COMPLETE,
         after=[Settled, QualityPage],
         when=lambda a: a.report,
-        files=["report"],
-        on_request=True,
+    ),
+    Step(
+        "Publish",
+        settle.publish,
+        set(Command),
+        {
+            "behavior": BehaviorTables,
+            "review": DesignReview,
+            "maps": MapIndex,
+            "tests": GroupIndex,
+            "regions": RegionTables,
+            "verdicts": Verdicts,
+            "report": Report,
+        },
+        after_all=True,
     ),
 ]
 

@@ -14,6 +14,7 @@ from latentbold.core.files import read_json
 from latentbold.core.version import __version__
 from latentbold.plan import Plan, make_plan
 from latentbold.plan.migrations import as_written
+from latentbold.store.folder import Store
 from latentbold.store.products import Product
 from latentbold.store.records import Work
 
@@ -23,7 +24,10 @@ LIBRARIES = ("nibabel", "nilearn", "nipype", "numba", "numpy", "pandas", "scipy"
 
 
 class Description(Product):
-    """The file's content. `input` says what was analysed, and `plan` has every key."""
+    """The file's content. `input` says what was analysed, and `plan` has every key.
+
+    An unfinished folder is `mixed` if its participants' maps may come from different plans.
+    """
 
     model_config = ConfigDict(alias_generator=to_pascal, populate_by_name=True)
     KIND = DESCRIPTION
@@ -34,6 +38,7 @@ class Description(Product):
     generated_by: list[dict[str, str]] = [{"Name": "latentbold", "Version": __version__}]
     format_version: int = FORMAT
     finished: bool
+    mixed: bool = False
     input: str
     versions: dict[str, str]
     plan: dict[str, Any]
@@ -42,7 +47,14 @@ class Description(Product):
     def of(cls, plan: Plan, out: Path, subject: str, finished: bool) -> "Description":
         """Describe an analysis that this software runs."""
         versions = {"python": platform.python_version()} | {n: version(n) for n in LIBRARIES}
-        return cls(finished=finished, input=subject, versions=versions, plan=plan.resolved(out))
+        keys, held = plan.resolved(out), cls.find(out)
+        mixed = not finished and held is not None and held._mixes_with(keys, out)
+        return cls(finished=finished, mixed=mixed, input=subject, versions=versions, plan=keys)
+
+    @classmethod
+    def find(cls, out: Path) -> "Description | None":
+        """Read a folder's description, if it has one."""
+        return cls.read(out) if (out / DESCRIPTION).exists() else None
 
     @classmethod
     def read(cls, out: Path) -> "Description":
@@ -62,8 +74,16 @@ class Description(Product):
         keys = as_written(self.plan, self.format_version)
         return make_plan(keys, out.absolute(), str(out / DESCRIPTION))
 
+    def write(self, store: Store) -> None:
+        """Make this the description of a store's folder."""
+        store.make(Description.key(), _write, self)
 
-def write_description(work: Work, description: Description) -> Description:
-    """Write the file."""
-    work.file(DESCRIPTION, json.dumps(description.model_dump(by_alias=True), indent=2) + "\n")
+    def _mixes_with(self, plan: dict[str, Any], out: Path) -> bool:
+        other_source = self.finished or self.mixed or self.plan != plan
+        return other_source and any(out.glob("sub-*/*_statmap.nii.gz"))
+
+
+def _write(work: Work, description: Description) -> Description:
+    keys = description.model_dump(by_alias=True, exclude=None if description.mixed else {"mixed"})
+    work.file(DESCRIPTION, json.dumps(keys, indent=2) + "\n")
     return description

@@ -13,6 +13,7 @@ from latentbold.regressors.absences import Absence
 from latentbold.regressors.building import Vif
 from latentbold.regressors.exclusions import BrokenRule
 from latentbold.regressors.selection import RunTiming
+from latentbold.store.names import shortened
 from latentbold.store.products import OutFile, Product
 from latentbold.store.rivals import SavedRivals
 from latentbold.tables.text import guard
@@ -95,7 +96,10 @@ class Exported(Product):
 
 def design_files(root: Path, glm: str, participant: str) -> list[Path]:
     """Find a participant's design tables by their names alone."""
-    found = (root / participant).glob(f"*_model-{label(glm)}_design.tsv")
+    spellings = {label(glm), shortened(label(glm))}
+    found = [
+        p for each in spellings for p in (root / participant).glob(f"*_model-{each}_design.tsv")
+    ]
     return sorted(found, key=lambda path: natural(path.name))
 
 

@@ -4,8 +4,6 @@ import dataclasses
 import hashlib
 import json
 from collections.abc import Callable, Mapping
-from functools import cache
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +15,6 @@ from pydantic import BaseModel
 from latentbold.core.files import require
 
 LARGE_BYTES = 2**18
-LIBRARIES = ("numpy", "scipy", "nilearn", "numba")
 
 
 class FileHashes:
@@ -81,11 +78,3 @@ def digest(value: Any, hash_file: Callable[[Path], str]) -> str:
         raise TypeError(f"A step's inputs cannot include {type(item)}")
 
     return xxhash.xxh3_128_hexdigest(json.dumps(value, default=plain).encode())
-
-
-@cache
-def software() -> str:
-    """Hash this package's source and the versions of the libraries that make its numbers."""
-    package = Path(__file__).parents[1]
-    sources = [p for p in package.rglob("*.*") if p.suffix in (".py", ".html", ".css", ".js")]
-    return digest([sorted(sources), [version(name) for name in LIBRARIES]], FileHashes())

@@ -1,27 +1,25 @@
-"""The output folder: its products, and a record of what each was made from."""
+"""The products of one run: each is made only if no earlier run has made it from the same inputs."""
 
-import fcntl
 import os
 import shutil
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager, suppress
-from itertools import islice
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
 import pandas as pd
-import xxhash
 from pydantic import ValidationError
 
-from latentbold.core.files import label
-from latentbold.store.description import DESCRIPTION
-from latentbold.store.fingerprint import FileHashes, digest, software
+from latentbold.core.files import link
+from latentbold.store.code import code_of
+from latentbold.store.fingerprint import FileHashes, digest
 from latentbold.store.products import Key, Made, Product
-from latentbold.store.records import Record, Work, clear
+from latentbold.store.records import Record, Work
+from latentbold.store.shelf import Shelf, folder_of, slot_of
+from latentbold.store.turns import lease
 from latentbold.tables.files import read_table
 
-RECORDS = ".records"
-STUDY = "study"
+DRAFT = ".draft"
 Arguments = ParamSpec("Arguments")
 Inputs = TypeVar("Inputs")
 
@@ -31,28 +29,38 @@ class OutOfDate(Exception):
 
 
 class Store:
-    """Reads and writes OUT. Any number of processes may share one folder.
+    """Makes products in OUT or, where OUT has results to protect, in a draft within it.
+
+    A draft borrows the products of OUT that still hold, as links. `store.publish` moves it to OUT.
 
     Attributes
     ----------
-    visited
-        The records of the products that the present step has made or found current.
-    changed
-        Whether it has written or removed anything.
+    out, root
+        OUT, and the folder that is written: OUT itself, or its draft.
+    shared
+        Whether other jobs may be making the same products.
     dry
-        Raise `OutOfDate` in place of making a product.
+        Raise `OutOfDate` in place of making a product, and write nothing.
+    visited
+        The slots of the products that the present step has made or found current.
+    changed
+        Whether it has made or removed any.
     """
 
-    def __init__(self, root: Path, dry: bool = False) -> None:
-        self.root, self.dry = root.absolute(), dry
+    def __init__(
+        self, out: Path, draft: bool = False, shared: bool = False, dry: bool = False
+    ) -> None:
+        self.out, self.shared, self.dry = out.absolute(), shared, dry
+        self.root = self.out / DRAFT if draft else self.out
         self.hashes = FileHashes()
+        self.shelf = Shelf(self.root, self.hashes, borrows=draft)
+        self.lender = Shelf(self.out, self.hashes) if draft else None
         self.begin()
 
-    def begin(self, threads: int = 1, before_change: Callable[[], None] | None = None) -> None:
-        """Start a step. `before_change` is called once, before it first changes the folder."""
-        self.threads, self._before_change = threads, before_change
-        self.visited: set[Path] = set()
-        self.changed = False
+    def begin(self, threads: int = 1) -> None:
+        """Start a step."""
+        self.threads, self.changed = threads, False
+        self.visited: set[str] = set()
         self._input_hashes: dict[Path, str] = {}
 
     def make(
@@ -63,13 +71,13 @@ class Store:
         *args: Arguments.args,
         **kwargs: Arguments.kwargs,
     ) -> Made:
-        """Return `compute(work, ...)`, which is called only if its arguments have changed.
+        """Return `compute(work, ...)`, which is called only if its arguments or code have changed.
 
         They are hashed whole, and a `Path` among them by its content, so `compute` must read
         nothing else. Its files replace the old ones if it ends without an error.
         """
         inputs = {key: (args, kwargs)}
-        return self.make_together(inputs, lambda due: [compute(due[0][0], *args, **kwargs)])[0]
+        return self._make(inputs, lambda due: [compute(due[0][0], *args, **kwargs)], compute)[0]
 
     def make_together(
         self,
@@ -77,51 +85,26 @@ class Store:
         compute: Callable[[list[tuple[Work, Inputs]]], Iterable[Made]],
     ) -> list[Made]:
         """Like `make`, for products that share their work. `compute` makes all that are due."""
-        products: dict[Key[Made], Made] = {}
-        due: dict[Key[Made], Work] = {}
-        with ExitStack() as stack:
-            for key, given in inputs.items():
-                path = self._path(key)
-                stack.enter_context(self._locked(path))
-                old = Record.read(path)
-                self.hashes.known.update(old.large if old else {})
-                record = self._describe(key, given)
-                if old and old.inputs == record.inputs and self._intact(old.outputs):
-                    record.large |= self._large([self.root / name for name in old.outputs])
-                    if old.large != record.large:
-                        old.large = record.large
-                        old.write(path)
-                    products[key] = key.kind.load(old.product or {}, self.root)
-                    self.visited.add(path)
-                elif self.dry:
-                    raise OutOfDate
-                else:
-                    due[key] = Work(self.root, self.threads, path, record, old, self._release)
-                    stack.callback(shutil.rmtree, due[key].scratch, ignore_errors=True)
-            if due:
-                made = list(compute([(work, inputs[key]) for key, work in due.items()]))
-                self._change()
-                for (key, work), product in zip(due.items(), made, strict=True):
-                    work.commit(product, self.hashes)
-                    products[key] = product
-                    self.visited.add(self._path(key))
-        return [products[key] for key in inputs]
+        return self._make(inputs, compute, compute)
 
-    def is_current(self, key: Key[Any], *args: object) -> bool:
+    def is_current(self, key: Key[Any], compute: Callable[..., Any], *args: object) -> bool:
         """Tell whether `make` would have nothing to do with these arguments."""
-        old = Record.read(self._path(key))
-        if old is None or old.inputs != self._describe(key, (args, {})).inputs:
-            return False
-        self.visited.add(self._path(key))
-        return self._intact(old.outputs)
+        slot = slot_of(key.name, key.participant)
+        inputs = self._describe(key, (args, {}), compute).inputs
+        return self._reuse(slot, lambda old: old.inputs == inputs) is not None
+
+    def keep_with_sources(self, key: Key[Any]) -> None:
+        """Visit a product that this run does not make, if the files it was made from still hold."""
+        self._reuse(slot_of(key.name, key.participant), lambda old: self.shelf.holds(old.sources))
 
     def has(self, key: Key[Any]) -> bool:
-        """Tell whether the folder has a record of a product."""
-        return self._path(key).exists()
+        """Tell whether there is a record of a product."""
+        slot = slot_of(key.name, key.participant)
+        return any((shelf.root / slot).exists() for shelf in self._shelves)
 
     def load(self, key: Key[Made]) -> Made | None:
         """Return a finished product, if the folder has its record in this release's form."""
-        record = Record.read(self._path(key))
+        record = self.shelf.read(slot_of(key.name, key.participant))
         if record and record.inputs and record.product is not None:
             with suppress(ValidationError):
                 return key.kind.load(record.product, self.root)
@@ -133,80 +116,109 @@ class Store:
         return read_table(path, text).reset_index(drop=True) if path.exists() else None
 
     def hash(self, path: Path) -> str:
-        """Hash a file. One outside OUT is read only once in a step."""
+        """Hash a file. One that this store does not write is read only once in a step."""
         if str(path).startswith(f"{self.root}{os.sep}"):
             return self.hashes(path)
         if path not in self._input_hashes:
             self._input_hashes[path] = self.hashes(path)
         return self._input_hashes[path]
 
-    @property
-    def has_results(self) -> bool:
-        """Whether the folder holds any product but its description."""
-        return len(list(islice((self.root / RECORDS).glob("*/*.json"), 2))) > 1
+    def recall_hashes(self, participant: str | None = None) -> None:
+        """Recall the hashes of large files from one participant's records, or the study's."""
+        for shelf in self._shelves:
+            for slot in shelf.slots([participant]):
+                shelf.read(slot)
 
     def records(self, participant: str | None = None) -> list[Record]:
         """Return the records of one participant's finished products, or of the study's."""
-        return [record for record in self._read(participant).values() if record.inputs]
+        found = map(self.shelf.read, self.shelf.slots([participant]))
+        return [record for record in found if record and record.inputs]
 
     def retire(self, key: Key[Any]) -> None:
         """Remove one product."""
-        self._retire([self._path(key)])
+        self.changed |= self.shelf.remove(slot_of(key.name, key.participant))
 
     def retire_unvisited(
         self, owners: Iterable[str | None], spare: Collection[type[Product]] = ()
     ) -> None:
-        """Remove the products of these participants (None: the study) that the run did not visit.
-
-        The description stays, and so do the kinds of product in `spare`.
-        """
-        kinds = tuple(f"{kind} " for kind in [DESCRIPTION, *(product.KIND for product in spare)])
-        for owner in owners:
-            records = self._read(owner, self.visited).items()
-            self._retire([path for path, old in records if not f"{old.key} ".startswith(kinds)])
+        """Remove these participants' products (None: the study's) that the run did not visit."""
+        kinds = {product.KIND for product in spare}
+        for slot in self.shelf.slots(owners):
+            old = None if slot in self.visited else self.shelf.read(slot)
+            if old and old.kind not in kinds:
+                self.changed |= self.shelf.remove(slot)
 
     def retire_others(self, participants: Iterable[str]) -> None:
         """Remove the products of all but these participants, unless the run visited them."""
-        kept = {self._folder(owner) for owner in [None, *participants]}
-        paths = (self.root / RECORDS).glob("*/*.json")
-        self._retire([p for p in paths if p.parent not in kept and p not in self.visited])
+        kept = {folder_of(owner) for owner in [None, *participants]}
+        for slot in self.shelf.slots():
+            if slot.rpartition("/")[0] not in kept and slot not in self.visited:
+                self.changed |= self.shelf.remove(slot)
 
-    def retire_stale(self, participants: Sequence[str]) -> None:
-        """Remove these participants' products, and the study's, whose sources in OUT changed.
+    @property
+    def _shelves(self) -> list[Shelf]:
+        return [self.shelf, self.lender] if self.lender else [self.shelf]
 
-        The study's products that name no source were made from other products, and fall with any.
-        """
-        for participant in [*participants, None]:
-            while True:
-                records = self._read(participant, self.visited)
-                stale = [path for path, r in records.items() if not self._intact(r.sources)]
-                if not stale:
-                    break
-                derived = [p for p, r in records.items() if not r.sources and r.key != DESCRIPTION]
-                self._retire(stale + (derived if participant is None else []))
+    def _make(
+        self,
+        inputs: Mapping[Key[Made], Inputs],
+        compute: Callable[[list[tuple[Work, Inputs]]], Iterable[Made]],
+        code: Callable[..., Any],
+    ) -> list[Made]:
+        products: dict[Key[Made], Made] = {}
+        due: dict[Key[Made], Work] = {}
+        with ExitStack() as stack:
+            for key, given in inputs.items():
+                slot = slot_of(key.name, key.participant)
+                if self.shared:
+                    stack.enter_context(lease((self.root / slot).with_suffix(".lease")))
+                for shelf in self._shelves:
+                    shelf.read(slot)  # for the hashes that it remembers
+                record = self._describe(key, given, code)
+                if (product := self._current(key, slot, record)) is not None:
+                    products[key] = product
+                elif self.dry:
+                    raise OutOfDate
+                else:
+                    scratch = (self.root / slot).with_suffix(".staged")
+                    due[key] = Work(self.root, self.threads, record, scratch)
+                    stack.callback(shutil.rmtree, scratch, ignore_errors=True)
+            made = list(compute([(work, inputs[key]) for key, work in due.items()])) if due else []
+            for (key, work), product in zip(due.items(), made, strict=True):
+                slot = slot_of(key.name, key.participant)
+                work.record.product, self.changed = product.saved(self.root), True
+                self.shelf.put(slot, work.record, work.staged, Path.replace)
+                products[key] = product
+                self.visited.add(slot)
+        return [products[key] for key in inputs]
 
-    def _change(self) -> None:
-        self.changed = True
-        if self._before_change:
-            call, self._before_change = self._before_change, None
-            call()
+    def _current(self, key: Key[Made], slot: str, new: Record) -> Made | None:
+        """Load a product that was made from the same inputs, and refresh its remembered hashes."""
+        found = self._reuse(slot, lambda old: old.inputs == new.inputs)
+        if found is None:
+            return None
+        old, root = found
+        large = new.large | self._large([root / name for name in old.outputs])
+        if old.large != large and not self.dry:
+            old.large = large
+            old.write(root / slot)
+        return key.kind.load(old.product or {}, root)
 
-    def _path(self, key: Key[Any]) -> Path:
-        return self._folder(key.participant) / f"{_file_name(key.name)}.json"
+    def _reuse(self, slot: str, suits: Callable[[Record], bool]) -> tuple[Record, Path] | None:
+        """Visit a whole product that suits, and return its record and the folder that has it."""
+        for shelf in self._shelves:
+            old = shelf.read(slot)
+            if old and old.inputs and suits(old) and shelf.holds(old.outputs):
+                self.visited.add(slot)
+                if shelf is self.shelf or self.dry:
+                    return old, shelf.root
+                self.shelf.put(slot, old, {name: shelf.root / name for name in old.outputs}, link)
+                return old, self.root
+        return None
 
-    def _folder(self, participant: str | None) -> Path:
-        return self.root / RECORDS / (STUDY if participant is None else _file_name(participant))
-
-    def _read(self, participant: str | None, skip: Collection[Path] = ()) -> dict[Path, Record]:
-        paths = sorted(p for p in self._folder(participant).glob("*.json") if p not in skip)
-        records = {path: record for path in paths if (record := Record.read(path))}
-        for record in records.values():
-            self.hashes.known.update(record.large)
-        return records
-
-    def _describe(self, key: Key[Any], inputs: object) -> Record:
+    def _describe(self, key: Key[Any], inputs: object, code: Callable[..., Any]) -> Record:
         files: dict[Path, str] = {}
-        found = digest([software(), inputs], lambda path: files.setdefault(path, self.hash(path)))
+        found = digest([code_of(code), inputs], lambda p: files.setdefault(p, self.hash(p)))
         inside = f"{self.root}{os.sep}"
         sources = {
             str(path).removeprefix(inside): content
@@ -220,35 +232,3 @@ class Store:
     def _large(self, paths: list[Path]) -> dict[str, str]:
         known = self.hashes.known
         return {s: known[s] for s in map(self.hashes.signature, paths) if s and s in known}
-
-    def _intact(self, files: dict[str, str]) -> bool:
-        paths = ((self.root / name, content) for name, content in files.items())
-        return all(path.is_file() and self.hashes(path) == content for path, content in paths)
-
-    def _release(self, name: str) -> None:
-        """Remove the product that owns a file which another now makes, as after a renaming."""
-        paths = (self.root / RECORDS).glob("*/*.json")
-        self._retire([path for path in paths if (old := Record.read(path)) and name in old.owned])
-
-    def _retire(self, paths: list[Path]) -> None:
-        for path in paths:
-            with self._locked(path):
-                if record := Record.read(path):
-                    self._change()
-                    record.inputs = ""
-                    record.write(path)
-                    for name, versions in record.owned.items():
-                        clear(self.root, name, versions, self.hashes)
-                    path.unlink()
-
-    @contextmanager
-    def _locked(self, path: Path) -> Iterator[None]:
-        """Wait for any other process that is at this product. The lock dies with its holder."""
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.with_suffix(".lock").open("a") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            yield
-
-
-def _file_name(text: str) -> str:
-    return f"{label(text)[:80]}-{xxhash.xxh32_hexdigest(text.encode())}"

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+import xxhash
+
 from latentbold.core.files import label
 from latentbold.dataset import Run
 from latentbold.dataset.names import stem
@@ -17,6 +19,21 @@ TESTS = "group_tests.tsv"
 CONJUNCTIONS = "conjunctions.tsv"
 REPORT = "report.html"
 METHODS = "methods.md"
+_OUR_LABELS = re.compile(r"_(model|contrast|test|selection|conjunction|roi|regressor)-([^_.]+)")
+_LONGEST_START = 210  # of the 255 bytes of a file's name; the rest is for its statistic and ending
+
+
+def fitting(path: str) -> str:
+    """Shorten the long labels in a file's name, if together they would make it too long."""
+    folder, slash, name = path.rpartition("/")
+    if max((found.end() for found in _OUR_LABELS.finditer(name)), default=0) > _LONGEST_START:
+        name = _OUR_LABELS.sub(lambda found: f"_{found[1]}-{shortened(found[2])}", name)
+    return folder + slash + name
+
+
+def shortened(text: str) -> str:
+    """Cut a label to 32 characters, of which the last 8 tell it from others that start alike."""
+    return text if len(text) <= 32 else text[:24] + xxhash.xxh32_hexdigest(text.encode())
 
 
 def participant_stem(runs: Sequence[Run], space: bool = True, folder: str = "") -> str:

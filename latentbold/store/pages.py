@@ -5,9 +5,25 @@ from latentbold.store.products import OutFile, Product
 
 
 class Settled(Product):
-    """OUT holds nothing that the plan and the input no longer produce."""
+    """The folder holds nothing that the plan and the input no longer produce."""
+
+
+class Published(Product):
+    """The files that a lab's own nodes can take, where they lie once the run has ended."""
 
     description: OutFile
+    parameters: OutFile | None = None
+    latents: OutFile | None = None
+    vifs: OutFile | None = None
+    contrast_maps: list[OutFile] | None = None
+    variance_maps: list[OutFile] | None = None
+    maps_table: OutFile | None = None
+    group_maps: list[OutFile] | None = None
+    group_tests: OutFile | None = None
+    roi_values: OutFile | None = None
+    roi_tests: OutFile | None = None
+    hypotheses: OutFile | None = None
+    report: OutFile | None = None
 
 
 class QualityPage(Product):

@@ -1,10 +1,10 @@
-"""The record of a product, and its files, which replace the old ones together once ready."""
+"""The record of a product, and the work that collects its files while it is made."""
 
 import io
 import json
 import logging
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,11 +13,11 @@ import numpy as np
 import pandas as pd
 import xxhash
 
-from latentbold.core.errors import InputError, Note
+from latentbold.core.errors import Note
 from latentbold.core.files import write_atomic
 from latentbold.geometry.images import image_bytes
-from latentbold.store.fingerprint import FileHashes
-from latentbold.store.products import Product, Tables
+from latentbold.store.names import fitting
+from latentbold.store.products import Tables
 from latentbold.tables.files import table_bytes
 
 if TYPE_CHECKING:
@@ -68,6 +68,16 @@ class Record:
         write_atomic(path, json.dumps(vars(self)))
 
     @property
+    def kind(self) -> str:
+        """The first word of its key."""
+        return self.key.partition(" ")[0]
+
+    @property
+    def content(self) -> str:
+        """What was made, whatever it was made from."""
+        return json.dumps([self.outputs, self.notes, self.product])
+
+    @property
     def owned(self) -> dict[str, list[str]]:
         """Each file that may be left of this product, with the hashes that it may have."""
         mine = {name: [*self.replaced.get(name, []), new] for name, new in self.outputs.items()}
@@ -80,50 +90,35 @@ class Work:
     Attributes
     ----------
     root
-        OUT.
+        The folder that its files will go to.
     threads
         How many threads the computation may use.
+    staged
+        Where each file waits meanwhile, by its name.
     """
 
-    def __init__(
-        self,
-        root: Path,
-        threads: int,
-        path: Path,
-        record: Record,
-        old: Record | None,
-        release: Callable[[str], None],
-    ) -> None:
-        self.threads, self.record = threads, record
-        self._path, self.scratch = path, path.with_suffix(".staged")
-        self.root = root
-        self._release = release
-        self._owned = old.owned if old else {}
-        self._staged: dict[str, Path] = {}
+    def __init__(self, root: Path, threads: int, record: Record, scratch: Path) -> None:
+        self.root, self.threads, self.record, self.scratch = root, threads, record, scratch
+        self.staged: dict[str, Path] = {}
 
     def file(self, name: str, content: bytes | str) -> Path:
-        """Write a file at a path relative to OUT. It appears when the product is done."""
-        if os.path.normpath(name) != name or name.startswith(("/", "..")) or name in self._staged:
+        """Write a file that appears when the product is done, and return the path it will have."""
+        name = fitting(name)
+        if os.path.normpath(name) != name or name.startswith(("/", "..")) or name in self.staged:
             raise ValueError(f"'{name}' is not a new, plain path inside the output folder")
         content = content.encode() if isinstance(content, str) else content
-        target = self.root / name
-        if name not in self._owned and os.path.lexists(target):
-            self._release(name)
-        unclaimed = name not in self._owned and os.path.lexists(target)
-        if unclaimed and not (target.is_file() and target.read_bytes() == content):
-            raise foreign(target)
         self.scratch.mkdir(parents=True, exist_ok=True)
-        self._staged[name] = self.scratch / f"{len(self._staged)}.part"
-        self._staged[name].write_bytes(content)
+        self.staged[name] = self.scratch / f"{len(self.staged)}.part"
+        self.staged[name].write_bytes(content)
         self.record.outputs[name] = xxhash.xxh3_128_hexdigest(content)
-        return target
+        return self.root / name
 
     def array(self, values: np.ndarray) -> Path:
         """Keep numbers exactly, in a hidden file that only later steps read."""
         stream, record = io.BytesIO(), self.record
         np.save(stream, values)
         name = xxhash.xxh64_hexdigest(repr((record.participant, record.key)).encode())
-        return self.file(f".fits/{name}-{len(self._staged)}.npy", stream.getvalue())
+        return self.file(f".fits/{name}-{len(self.staged)}.npy", stream.getvalue())
 
     def table(self, name: str, table: pd.DataFrame) -> Path:
         """Write a table, without its index."""
@@ -149,41 +144,3 @@ class Work:
         """Tell of several decisions."""
         for note in notes:
             self.note(*note)
-
-    def commit(self, product: Product, hashes: FileHashes) -> None:
-        """Move the files into place. A kill at any point leaves a record that claims them."""
-        path, self.record.product = self._path, product.saved(self.root)
-        record = self.record
-        Record(record.key, record.participant, "", record.outputs, self._owned).write(path)
-        for name, versions in self._owned.items():
-            clear(self.root, name, versions, hashes, keep=record.outputs.get(name))
-        for name, staged in self._staged.items():
-            target = self.root / name
-            if not target.exists():
-                target.parent.mkdir(parents=True, exist_ok=True)
-                staged.replace(target)
-            if signature := hashes.signature(target):
-                record.large[signature] = hashes.known[signature] = record.outputs[name]
-        record.write(path)
-
-
-def foreign(path: Path) -> InputError:
-    """Build the error for a file that stands where an output belongs."""
-    return InputError(
-        f"{path} was not written by latentbold, and would be overwritten. "
-        "Move it, or choose another output folder."
-    )
-
-
-def clear(
-    root: Path, name: str, versions: list[str], hashes: FileHashes, keep: str | None = None
-) -> None:
-    """Remove one of our files, unless its hash is `keep`. One edited since is set aside."""
-    path = root / name
-    if not path.is_file() or (found := hashes(path)) == keep:
-        return
-    if found in versions:
-        path.unlink()
-    else:
-        aside = path.replace(path.with_name(f"{path.name}.edited-{found[:8]}"))
-        log.warning("%s changed after latentbold wrote it; kept as %s.", name, aside.name)

@@ -11,7 +11,7 @@ from latentbold.core.validation import validate
 from latentbold.dataset.maps import read_maps, single_space
 from latentbold.group.study import THIS, People, Study, distinctive
 from latentbold.store import names
-from latentbold.store.folder import Store
+from latentbold.store.folder import DRAFT, Store
 from latentbold.store.group import GroupMap
 from latentbold.tables.files import read_result, read_table
 
@@ -25,7 +25,9 @@ class SavedStudy(Study):
     @cached_property
     def maps(self) -> pd.DataFrame:
         given = self.root / names.INPUT_MAPS
-        return read_maps(given if given.exists() else self.file(names.FIRST_LEVEL_MAPS))
+        if not given.exists():
+            return read_maps(self.file(names.FIRST_LEVEL_MAPS))
+        return read_maps(given, self.root.parent if self.root.name == DRAFT else None)
 
     @cached_property
     def space(self) -> str | None:  # type: ignore[override]
@@ -84,7 +86,7 @@ class InputStudy(Study):
     @cached_property
     def people(self) -> People:  # type: ignore[override]
         """Labels say nothing, since every study has a sub-01, so people are told by their files."""
-        self._store.records()  # they remember the hashes of large maps
+        self._store.recall_hashes()
         found = {who: self.fingerprints(who) for who in self.covariates.index}
         rows = self.maps[self.maps["sweep_parameter"].isna()].dropna(subset="path")
         for who, path in zip(rows["participant_id"], rows["path"], strict=True):

@@ -3,7 +3,7 @@
 from pydantic.alias_generators import to_snake
 
 from latentbold.stages.analysis import Command
-from latentbold.stages.table import STEPS, clean_up
+from latentbold.stages.table import STEPS
 
 
 def step_edges() -> list[tuple[str, str, str | None]]:
@@ -15,10 +15,14 @@ def step_edges() -> list[tuple[str, str, str | None]]:
         for step in steps
         for kind in [*step.needs.values(), *step.after]
     ]
-    last = next(index for index, step in enumerate(steps) if step.function is clean_up)
     awaited = {first for first, _, _ in edges}
-    ends = [step.title for step in steps[:last] if step.title not in awaited]
-    return edges + [(title, steps[last].title, None) for title in ends]
+    for index, step in enumerate(steps):
+        ends = [
+            each.title for each in steps[:index] if step.after_all and each.title not in awaited
+        ]
+        edges += [(title, step.title, None) for title in ends]
+        awaited.update(ends)
+    return edges
 
 
 def mermaid() -> str:

@@ -17,7 +17,6 @@ from latentbold.core.validation import checked
 from latentbold.dataset import Dataset
 from latentbold.stages.analysis import Analysis, Command
 from latentbold.stages.inputs import on_dataset
-from latentbold.stages.table import STEPS
 from latentbold.workflows.nodes import StepInterface
 from latentbold.workflows.tasks import RECORDS, Task, tasks_of
 
@@ -60,14 +59,19 @@ def init_latentbold_wf(
         raise InputError("The plan excludes all of these participants, so there is nothing to do.")
     if damaged:
         raise combined(damaged.values())
-    return build_workflow(replace(analysis, nprocs=nprocs), math.inf, name)
+    return build_workflow(replace(analysis, nprocs=nprocs), math.inf, name, has_turn=False)
 
 
-def build_workflow(analysis: Analysis[Any], mem_gb: float, name: str = "latentbold_wf") -> Workflow:
-    """Make a node of each task, and an edge of each product that one hands to another."""
+def build_workflow(
+    analysis: Analysis[Any], mem_gb: float, name: str = "latentbold_wf", has_turn: bool = True
+) -> Workflow:
+    """Make a node of each task, and an edge of each product that one hands to another.
+
+    Unless the analysis already has its turn at OUT, each node takes one as it runs.
+    """
     tasks = tasks_of(analysis)
     counts = Counter(task.row for task in tasks)
-    offered = list(dict.fromkeys(file for step in STEPS for file in step.files))
+    offered = [file for task in tasks for file in task.files]
     outputnode = Node(IdentityInterface(offered, mandatory_inputs=False), "outputnode")
     nodes: dict[Task, Node] = {}
     edges = []
@@ -83,13 +87,13 @@ def build_workflow(analysis: Analysis[Any], mem_gb: float, name: str = "latentbo
                 for source, port in zip(sources, names, strict=True)
             ]
         threads, memory = _size(analysis, task, counts[task.row], mem_gb)
-        interface = StepInterface(analysis, task, ports, threads)
+        interface = StepInterface(analysis, task, ports, threads, has_turn)
         node = nodes[task] = Node(
             interface, _name(task, len(nodes)), n_procs=threads, mem_gb=memory
         )
         edges += [(nodes[source], node, [(output, port)]) for source, output, port in links]
-        if task.step.files:
-            edges.append((node, outputnode, [(file, file) for file in task.step.files]))
+        if task.files:
+            edges.append((node, outputnode, [(file, file) for file in task.files]))
     workflow = Workflow(name)
     workflow.connect(edges)
     return workflow

@@ -2,6 +2,7 @@
 
 import pickle
 from collections.abc import Mapping
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -17,8 +18,8 @@ OUTCOME = "outcome.pickle"
 class StepInterface(SimpleInterface):
     """Performs a task. The store decides what is current, so Nipype's own cache is not used.
 
-    Its outputs are the file of the saved product, the product's own files that the table lists,
-    and the `records` in OUT that the task visited.
+    Its outputs are the file of the saved product, any files for the `outputnode`, and
+    the `records` that the task visited.
 
     Parameters
     ----------
@@ -30,10 +31,16 @@ class StepInterface(SimpleInterface):
     _always_run = True
 
     def __init__(
-        self, analysis: Analysis[Any], task: Task, ports: dict[str, str | list[str]], threads: int
+        self,
+        analysis: Analysis[Any],
+        task: Task,
+        ports: dict[str, str | list[str]],
+        threads: int,
+        has_turn: bool,
     ) -> None:
         super().__init__()
         self.analysis, self.task, self.ports, self.threads = analysis, task, ports, threads
+        self.has_turn = has_turn
         for port in ports.values():
             add_traits(self.inputs, port if isinstance(port, list) else [port])
 
@@ -43,12 +50,14 @@ class StepInterface(SimpleInterface):
             name: [values[each] for each in port] if isinstance(port, list) else values[port]
             for name, port in self.ports.items()
         }
-        outcome = perform(self.analysis, self.task, inputs, self.threads, folder)
+        turn = self.analysis.turn(shared=True, resumed=bool(inputs))
+        with nullcontext(self.analysis) if self.has_turn else turn as analysis:
+            outcome = perform(analysis, self.task, inputs, self.threads, folder)
         (folder / OUTCOME).write_bytes(pickle.dumps(outcome))  # Nipype keeps only an error's text
         return outcome
 
     def _outputs(self) -> Any:
-        return add_traits(super()._outputs(), [self.task.product, *self.task.step.files, RECORDS])
+        return add_traits(super()._outputs(), [self.task.product, *self.task.files, RECORDS])
 
     def _run_interface(self, runtime: Any) -> Any:
         outcome = self.perform(self.inputs.trait_get(), Path(runtime.cwd))

@@ -56,7 +56,9 @@ class Progress:
         told = done if step.quick and not outcome.problem else [outcome]
         if len(done) < total and told is done:
             return
-        reused = all(each.outputs[RECORDS] and not each.changed for each in told)
+        reused = all(
+            (each.outputs[RECORDS] or step.after_all) and not each.changed for each in told
+        )
         state = "up to date" if reused else "done"
         log.log(
             logging.DEBUG if self._terminal else logging.INFO,

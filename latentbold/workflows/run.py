@@ -4,7 +4,6 @@ import logging
 import pickle
 import tempfile
 from collections.abc import Mapping
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -12,50 +11,70 @@ from typing import Any
 from nipype.pipeline import plugins
 
 from latentbold.core.errors import InputError, combined, unknown
-from latentbold.stages import settle
+from latentbold.report.results import Results
 from latentbold.stages.analysis import Analysis, Command
-from latentbold.store.description import DESCRIPTION
+from latentbold.store.description import Description
+from latentbold.store.folder import Store
 from latentbold.workflows.graph import build_workflow
 from latentbold.workflows.nodes import OUTCOME
 from latentbold.workflows.resources import Resources
 from latentbold.workflows.scheduler import LocalPlugin
-from latentbold.workflows.tasks import RECORDS, Outcome
+from latentbold.workflows.tasks import Outcome
 
 log = logging.getLogger("latentbold")
 
 
 def execute(
     analysis: Analysis[Any], resources: Resources, damaged: Mapping[str, InputError] | None = None
-) -> None:
-    """Run an analysis. Those with a `damaged` image fail, and the others are still fitted."""
-    if not analysis.participants:  # the plan excludes all who were asked for
-        if not (analysis.store.root / DESCRIPTION).exists():
-            analysis.describe(finished=False)
-        return
+) -> Results:
+    """Run an analysis, and open its results: in OUT, or in the draft if that is where they stay.
+
+    Those with a `damaged` image fail, and the others are still fitted.
+    """
+    known = [name.removesuffix("Plugin") for name in dir(plugins) if name.endswith("Plugin")]
+    if resources.plugin and resources.plugin not in known:
+        raise unknown("Nipype plugin", resources.plugin, known)
     damaged, wanted = damaged or {}, replace(analysis, nprocs=resources.nprocs)
     if damaged:
         sound = [name for name in analysis.participants if name not in damaged]
         if not sound or analysis.command not in (Command.PARTICIPANT, Command.GROUP):
             raise combined(damaged.values())
         log.warning("%s\nFitting the other participants meanwhile.", combined(damaged.values()))
-        wanted = replace(wanted, command=Command.PARTICIPANT, participants=sound, report=False)
-    outcomes = _run(wanted, resources)
-    problems = [*(each.problem for each in outcomes if each.problem), *damaged.values()]
-    if not problems:
-        return
-    unfitted = [each.task.item for each in outcomes if each.problem and each.task.step.essential]
-    analysis.store.visited.update(Path(path) for each in outcomes for path in each.outputs[RECORDS])
-    with suppress(OSError):  # a full disk must not hide its own message
-        changed = any(each.changed for each in outcomes)
-        settle.after_failure(analysis, changed, [*unfitted, *damaged])
-    others = [problem for problem in problems if not isinstance(problem, InputError)]
-    raise others[0] if others else combined(problems)
+        wanted = replace(
+            wanted, command=Command.PARTICIPANT, participants=sound, report=False, withheld=True
+        )
+    with wanted.turn(shared=wanted.command == Command.PARTICIPANT) as running:
+        if not analysis.participants:  # the plan excludes all who were asked for
+            return Results(running.store.out)
+        try:
+            outcomes = _run(running, resources)
+            _raise_any([*(each.problem for each in outcomes if each.problem), *damaged.values()])
+        except BaseException:
+            _tell_what_is_kept(running.store)
+            raise
+        (last,) = (each for each in outcomes if each.task.files)
+        results = Results(Path(str(last.outputs["description"])).parent)
+        results.answer()  # read now, since the next command may change the folder
+        return results
+
+
+def _raise_any(problems: list[Exception]) -> None:
+    if problems:
+        others = [problem for problem in problems if not isinstance(problem, InputError)]
+        raise others[0] if others else combined(problems)
+
+
+def _tell_what_is_kept(store: Store) -> None:
+    if store.root != store.out and (held := Description.find(store.out)) and held.finished:
+        log.warning(
+            "%s still holds the results of the last run that finished. What this run has made is "
+            "in %s, and is not made again.",
+            store.out,
+            store.root,
+        )
 
 
 def _run(analysis: Analysis[Any], resources: Resources) -> list[Outcome]:
-    known = [name.removesuffix("Plugin") for name in dir(plugins) if name.endswith("Plugin")]
-    if resources.plugin and resources.plugin not in known:
-        raise unknown("Nipype plugin", resources.plugin, known)
     workflow = build_workflow(analysis, resources.mem_gb)
     try:
         resources.work.mkdir(parents=True, exist_ok=True)

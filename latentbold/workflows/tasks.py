@@ -14,7 +14,8 @@ from pydantic.alias_generators import to_snake
 from latentbold.core.errors import InputError
 from latentbold.core.processes import one_blas_thread
 from latentbold.stages.analysis import Analysis
-from latentbold.stages.table import STEPS, Step, clean_up, steps_of
+from latentbold.stages.table import STEPS, Step, steps_of
+from latentbold.store.pages import Published
 from latentbold.store.products import Product
 
 log = logging.getLogger("latentbold")
@@ -38,6 +39,11 @@ class Task:
     def product(self) -> str:
         """The name of the output that holds the saved product, such as `participant_designs`."""
         return to_snake(self.step.makes.__name__)
+
+    @property
+    def files(self) -> list[str]:
+        """The product's files that are outputs too, and that the workflow's `outputnode` offers."""
+        return list(Published.model_fields) if self.step.makes is Published else []
 
     def __str__(self) -> str:
         return self.step.title if self.item is None else f"{self.step.title} ({self.item})"
@@ -66,7 +72,7 @@ def tasks_of(analysis: Analysis[Any]) -> dict[Task, dict[str, Task | list[Task]]
             for name, kind in waits.items():
                 if made := makers.get(kind):  # this item's own, or the only one, or all of them
                     inputs[name] = made.get(item) or made.get(None) or list(made.values())
-            if step.function is clean_up:
+            if step.after_all:
                 inputs[RECORDS] = list(tasks)
             tasks[Task(row, item)] = inputs
         makers[step.makes] = {item: Task(row, item) for item in items}
@@ -79,8 +85,9 @@ def perform(
     """Load the products that a task needs from `inputs`, call its step, and save its product."""
     step, store, start = task.step, analysis.store, time.perf_counter()
     outcome = Outcome(task)
-    store.begin(threads, None if step.on_request else analysis.mark_unfinished)
-    store.visited.update(Path(path) for paths in inputs.get(RECORDS, []) for path in paths)
+    store.begin(threads)
+    given = {slot for slots in inputs.get(RECORDS, []) for slot in slots}
+    store.visited.update(given)
     try:
         needs = {
             name: _load(kind, inputs.get(name), store.root) for name, kind in step.needs.items()
@@ -90,7 +97,7 @@ def perform(
         saved = folder / f"{task.product}.json"
         saved.write_text(json.dumps(product.saved(store.root)))
         outcome.outputs[task.product] = str(saved)
-        for name in step.files:
+        for name in task.files:
             if (files := getattr(product, name)) is not None:
                 outcome.outputs[name] = (
                     list(map(str, files)) if isinstance(files, list) else str(files)
@@ -98,7 +105,7 @@ def perform(
     except (InputError, OSError, MemoryError) as problem:
         log.debug("%s failed", task, exc_info=True)
         outcome.problem = problem
-    outcome.outputs[RECORDS] = sorted(map(str, store.visited))
+    outcome.outputs[RECORDS] = sorted(store.visited - given)
     outcome.changed, outcome.seconds = store.changed, time.perf_counter() - start
     store.begin()
     return outcome

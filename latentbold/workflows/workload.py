@@ -13,6 +13,7 @@ from latentbold.geometry.images import open_image
 from latentbold.stages import first_level
 from latentbold.stages.analysis import Analysis, Command
 from latentbold.store.folder import OutOfDate, Store
+from latentbold.store.publish import needs_draft
 from latentbold.workflows.tasks import Files, Task, perform, tasks_of
 
 # Seconds on one processor, about ten times what benchmarks/full_study.py measures, since clusters
@@ -74,7 +75,8 @@ def unfinished(analysis: Analysis[Dataset]) -> list[str]:
 
     While a behavioural fit is due, that may be anyone; a task that finds nothing to do just ends.
     """
-    store = Store(analysis.store.root, dry=True)
+    out = analysis.store.out
+    store = Store(out, draft=analysis.is_group and needs_draft(out), dry=True)
     trial = replace(analysis, command=Command.PARTICIPANT, store=store)
     tasks = tasks_of(trial)
 
@@ -92,4 +94,8 @@ def unfinished(analysis: Analysis[Dataset]) -> list[str]:
             return None
 
     with tempfile.TemporaryDirectory() as scratch:
-        return [task.item for task in tasks if task.step.essential and product(task) is None]
+        return [
+            task.item
+            for task in tasks
+            if task.step.function is first_level.fit and product(task) is None
+        ]

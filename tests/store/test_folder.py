@@ -1,8 +1,10 @@
 import hashlib
 import os
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import pytest
+from running import visible
 
 from latentbold.core.errors import InputError
 from latentbold.glm.settings import Estimation
@@ -10,6 +12,7 @@ from latentbold.regressors.exclusions import BrokenRule
 from latentbold.store.designs import Screening
 from latentbold.store.folder import Store
 from latentbold.store.products import Tables
+from latentbold.store.publish import Publication
 
 
 def write(root, files, key="step", store=None, **inputs):
@@ -74,19 +77,40 @@ def test_outputs_are_restored_and_users_work_is_kept(tmp_path):
 def test_a_renamed_step_takes_over_its_files(tmp_path):
     write(tmp_path, {"a": "1", "b": "1"}, key="old name")
     write(tmp_path, {"a": "2"}, key="new name")
+    assert [path.read_text() for path in sorted(tmp_path.glob("[ab]*"))] == ["2", "1"]
+    Store(tmp_path).retire(Tables.key("old name"))
     assert [path.read_text() for path in tmp_path.glob("[ab]*")] == ["2"]
 
 
-def test_results_fall_with_their_sources(tmp_path):
-    (tmp_path / "e").write_text("unchanged")
-    write(tmp_path, {"a": "1"}, key="a", value=1)
-    write(tmp_path, {"b": "1"}, key="b", source=tmp_path / "a")
-    write(tmp_path, {"c": "1"}, key="c", source=tmp_path / "b")
-    write(tmp_path, {"d": "1"}, key="d", source=tmp_path / "e")
-    store = Store(tmp_path)
-    write(tmp_path, {"a": "2"}, key="a", store=store, value=2)
-    store.retire_stale([])
-    assert sorted(path.name for path in tmp_path.glob("[abcd]")) == ["a", "d"]
+@pytest.mark.parametrize("has_links", [True, False])
+def test_a_draft_borrows_what_holds_and_changes_nothing(tmp_path, monkeypatch, has_links):
+    def refuse(*_):
+        raise PermissionError
+
+    if not has_links:
+        monkeypatch.setattr(Path, "symlink_to", refuse)
+    write(tmp_path, {"a": "old"}, key="a", value=1)
+    write(tmp_path, {"b": "old"}, key="b", value=1)
+    store = Store(tmp_path, draft=True)
+    assert not write(tmp_path, {}, key="a", store=store, value=1)
+    assert write(tmp_path, {"b": "new"}, key="b", store=store, value=2)
+    assert [(store.root / name).read_text() for name in "ab"] == ["old", "new"]
+    assert visible(tmp_path) == {"a": b"old", "b": b"old"}
+    marks = []
+    Publication(store, None).carry_out(lambda: marks.append(visible(tmp_path)))
+    assert marks == [{"a": b"old", "b": b"old"}] and visible(tmp_path) == {"a": b"old", "b": b"new"}
+
+
+def test_users_files_stop_a_publication_before_it_changes_anything(tmp_path):
+    write(tmp_path, {"a": "old"}, key="a", value=1)
+    store = Store(tmp_path, draft=True)
+    for name in "abc":
+        write(tmp_path, {name: "new"}, key=name, store=store, value=2)
+    for name in "bc":
+        (tmp_path / name).write_text("mine")
+    with pytest.raises(InputError, match="/b, .*/c were not written by latentbold"):
+        Publication(store, None).carry_out(pytest.fail)
+    assert visible(tmp_path) == {"a": b"old", "b": b"mine", "c": b"mine"}
 
 
 @pytest.mark.parametrize("name", ["../x", "/x", "a/../../x"])

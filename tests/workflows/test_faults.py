@@ -12,7 +12,7 @@ from pathlib import Path
 import nibabel as nib
 import psutil
 import pytest
-from running import COMMAND, differing, latentbold, visible
+from running import COMMAND, differing, edit, latentbold, visible
 
 from latentbold.workflows import resources
 
@@ -134,15 +134,17 @@ def test_participant_jobs_at_once_give_the_numbers_of_one_run(study, tmp_path):
 
 
 @pytest.mark.parametrize("end", [-100_000, 20], ids=["in its data", "in its header"])
-def test_one_truncated_image_stops_no_one_else(bids, out, tmp_path, end):
+def test_one_truncated_image_stops_no_one_else(bids, out, study, tmp_path, end):
     image = next(bids.glob("derivatives/simulated/sub-02/func/*_bold.nii.gz"))
     image.write_bytes(image.read_bytes()[:end])
-    for folder in (tmp_path / "fresh", out):
+    edit(bids / "code/latentbold.toml", "smoothing_fwhm = 6", "smoothing_fwhm = 8")
+    for folder, written in ((tmp_path / "fresh", "."), (out, ".draft")):
         assert image.name in latentbold(bids, folder, "group", status=2).stderr
-        names = visible(folder)
+        names = visible(folder / written)
         fitted = {name[:6] for name in names if name.endswith("stat-effect_statmap.nii.gz")}
         assert fitted == {"sub-01", "sub-03", "sub-04", "sub-05", "sub-06"}
         assert "hypotheses.tsv" not in names and "report.html" not in names
+    assert not differing(out, study / "out")
 
 
 def test_a_header_that_claims_too_much_is_refused_under_a_cap(bids, tmp_path):

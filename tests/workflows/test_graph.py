@@ -25,7 +25,6 @@ def test_a_step_takes_what_its_row_gives_it_from_the_rows_above(step):
     assert {name: product(hints[name]) for name in step.needs} == dict(step.needs)
     above = {other.makes for other in STEPS[: STEPS.index(step)]}
     assert {*step.needs.values(), *step.after} <= above
-    assert all(name in step.makes.model_fields or hasattr(step.makes, name) for name in step.files)
 
 
 def own_analysis(maps, values):
@@ -51,9 +50,11 @@ def test_a_lab_connects_its_own_node_and_gets_the_same_results(study, tmp_path):
     drawn = set()
     for source, target, edge in graph.edges(data=True):
         for output, _ in edge["connect"]:
+            if output == "records":
+                continue
             files = getattr(source.result.outputs, output)
             assert all(Path(f).is_file() for f in (files if isinstance(files, list) else [files]))
-            if target.name != "theirs" and output != "records":
+            if target.name != "theirs":
                 drawn.add((source.interface.task.step.title, target.interface.task.step.title))
     assert len(drawn) > 15 and drawn <= {(first, second) for first, second, _ in step_edges()}
 
@@ -65,11 +66,21 @@ def test_a_failure_under_another_plugin_is_told_as_under_ours(bids, tmp_path):
     assert "Did you mean 'SLURM'" in latentbold(*words, "slurm", status=2).stderr
 
 
-def test_out_is_not_finished_after_a_change_even_if_a_labs_workflow_fails(bids, out, tmp_path):
+def test_a_labs_workflow_that_fails_keeps_the_finished_results(bids, out, study, tmp_path):
     edit(bids / "code/latentbold.toml", "smoothing_fwhm = 6", "high_pass_seconds = 99\nmax_vif = 1")
     workflow = init_latentbold_wf(bids, out, report=False)
     workflow.base_dir = str(tmp_path / "work")
     workflow.config["execution"] = {"crashdump_dir": workflow.base_dir}
     with pytest.raises(RuntimeError, match="over max_vif"):
         workflow.run()
-    assert not json.loads(visible(out)["dataset_description.json"])["Finished"]
+    assert not differing(out, study / "out")
+
+
+def test_a_labs_node_gets_the_published_files_of_a_rerun(bids, out, tmp_path):
+    edit(bids / "code/latentbold.toml", "smoothing_fwhm = 6", "smoothing_fwhm = 8")
+    workflow = init_latentbold_wf(bids, out, report=False)
+    workflow.base_dir = str(tmp_path / "work")
+    (last,) = (node for node in workflow.run() if node.name == "publish")
+    maps = [Path(name) for name in last.result.outputs.contrast_maps]
+    assert all(path.parents[1] == out and path.is_file() for path in maps) and len(maps) == 12
+    assert json.loads(visible(out)["dataset_description.json"])["Finished"]

@@ -50,14 +50,6 @@ def test_a_rerun_equals_a_fresh_run(bids, out, study, tmp_path, change):
     assert "hypotheses.tsv" in differing(out, study / "out")
 
 
-def test_group_results_do_not_outlive_a_participants_refit(bids, out):
-    edit(bids / PLAN, "smoothing_fwhm = 6", "smoothing_fwhm = 8")
-    latentbold(bids, out, "participant", "--participant-label", "02", "--no-report")
-    left = visible(out)
-    assert not [name for name in left if "_test-" in name or name.startswith(("hypo", "roi_"))]
-    assert "is not finished" in latentbold("replicate", out, out / "next", status=2).stderr
-
-
 def test_exports_last_as_long_as_their_designs(bids, out):
     latentbold("export", bids, out)
     latentbold(bids, out, "group", "--no-report")
