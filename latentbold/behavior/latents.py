@@ -67,6 +67,22 @@ def with_latents(
     return table
 
 
+def with_stand_ins(
+    events: pd.DataFrame,
+    latents: Mapping[str, Collection[str]],
+    derived: Mapping[str, str],
+    used: Collection[str],
+) -> pd.DataFrame:
+    """Give the columns of `with_latents` before any fit, from each fit's latents by name."""
+    tables = {}
+    for fit, names in latents.items():
+        tables[fit] = pd.DataFrame(np.nan, events.index, list(names)).assign(missed=False)
+        for name in names:  # the events may hold this very latent, which only the fit can show
+            if own := find_column(events, name):
+                tables[fit][name] = events[own].to_numpy()
+    return with_latents(events, tables, derived, used)
+
+
 def made_from(name: str, derived: Mapping[str, str]) -> set[str]:
     """Give a column's name and those of all that it is derived from, spelt for comparison."""
     expressions = derived_from([name], derived).values()

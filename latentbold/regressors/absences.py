@@ -1,15 +1,15 @@
 """What a GLM asks for and a participant lacks. One participant may lack it; everyone may not."""
 
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 import pandas as pd
 
-from latentbold.core.errors import combined, listing
+from latentbold.core.errors import InputError, combined, listing, unknown
 from latentbold.regressors.selection import matches
 from latentbold.regressors.settings import DesignSpec
-from latentbold.tables.columns import as_text, column, find_column
+from latentbold.tables.columns import as_text, column, find_column, source
 from latentbold.tables.settings import Where
 
 
@@ -30,8 +30,24 @@ class Absence:
         return needs_latents or bool(matches(events, self.wheres).any())
 
 
+def require_columns(table: pd.DataFrame, names: Iterable[str], has_latents: bool) -> None:
+    """Refuse a column that a GLM names and the events lack, in a plan that has fits."""
+    for name in names:
+        if not find_column(table, name):
+            shown = [each for each in table.columns if not each.startswith("_")]
+            hint = (
+                ""
+                if has_latents
+                else " If it is a latent, name its fit with `behavior` in the GLM."
+            )
+            raise InputError(f"{unknown('column', name, shown, source(table))}{hint}")
+
+
 def absent_rows(spec: DesignSpec, events: pd.DataFrame) -> list[Absence]:
-    """Find the events, and the labels listed in their selections, that match no row."""
+    """Find the events, and the labels listed in their selections, that match no row.
+
+    A selection by a latent that has yet to join the events is passed over.
+    """
     return [
         Absence(
             f".events.{name}: {no_row(events, wheres)} "
@@ -39,7 +55,7 @@ def absent_rows(spec: DesignSpec, events: pd.DataFrame) -> list[Absence]:
             wheres,
         )
         for name, wheres in _required(spec)
-        if not matches(events, wheres).any()
+        if not Absence("", wheres).may_be_in(events)
     ]
 
 

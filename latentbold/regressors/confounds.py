@@ -55,7 +55,8 @@ class Nuisance:
     notes: list[str] = field(default_factory=list)
 
 
-def _is_pattern(name: str) -> bool:
+def is_pattern(name: str) -> bool:
+    """Tell whether a confound's name is a shell pattern."""
     """Tell a shell pattern from a plain name."""
     return bool(re.search(r"[*?\[]", name))
 
@@ -71,7 +72,7 @@ def matching(table: pd.DataFrame, wanted: str) -> list[str]:
             "The confound strategy 'ica_aroma' needs AROMA's denoised images. With ordinary "
             'preprocessed images, use confounds = ["aroma_motion_*", "wm_csf"].'
         )
-    if not _is_pattern(wanted):
+    if not is_pattern(wanted):
         raise unknown("confound", wanted, table.columns, source(table))
     return [name for name in table.columns if fnmatchcase(name.casefold(), wanted.casefold())]
 
@@ -146,7 +147,7 @@ def nuisance_regressors(
     found.matched = [wanted for wanted, names in selected.items() if names or wanted in STRATEGIES]
     for wanted, names in selected.items():
         # The six motion columns are no news; other patterns match more in one run than another.
-        if _is_pattern(wanted) and not (len(names) == 3 and wanted.startswith(("trans_", "rot_"))):
+        if is_pattern(wanted) and not (len(names) == 3 and wanted.startswith(("trans_", "rot_"))):
             found.notes.append(f"'{wanted}' matched {listing(names, 8)}.")
     names = list(dict.fromkeys(name for names in selected.values() for name in names))
     names = [name for name in names if not name.casefold().startswith("non_steady_state")]

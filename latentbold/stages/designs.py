@@ -94,9 +94,7 @@ def _inputs(
             latents[name] = replace(
                 latents[name], swept=(setup_of(plan, name), saved[name].coding, values)
             )
-    return DesignInputs(
-        variant, glm.part(DesignSpec), runs, events, plan.columns, latents, bool(saved)
-    )
+    return DesignInputs(variant, glm.part(DesignSpec), runs, events, plan.columns, latents)
 
 
 def _screen(

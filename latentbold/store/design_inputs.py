@@ -1,6 +1,6 @@
 """What a participant's design is made from: their events, runs and saved fits."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -11,7 +11,6 @@ from latentbold.behavior.data.coding import Coding
 from latentbold.behavior.data.setup import Setup
 from latentbold.behavior.data.trials import Trials
 from latentbold.behavior.latents import made_from, with_latents
-from latentbold.core.errors import InputError, unknown
 from latentbold.core.settings import Kind
 from latentbold.dataset.sources import EventSource, RunSource
 from latentbold.plan.first_level import Variant
@@ -20,7 +19,6 @@ from latentbold.regressors.rivals import Rivals
 from latentbold.regressors.selection import RunTiming
 from latentbold.regressors.settings import DesignSpec
 from latentbold.store.fits import Origins, read_fit
-from latentbold.tables.columns import TRIAL_KEY, find_column, source
 from latentbold.tables.syntax import fold
 
 
@@ -53,7 +51,6 @@ class DesignInputs:
     events: EventSource
     derived: dict[str, str]
     latents: dict[str, FitLatents]
-    plan_has_fits: bool = field(compare=False)
 
     @cached_property
     def design(self) -> Design:
@@ -61,12 +58,6 @@ class DesignInputs:
         spec, events, used = self.spec, self.events.read(), self.spec.named(Kind.COLUMN)
         latents = {name: fit.read(events) for name, fit in self.latents.items()}
         table = with_latents(events, latents, self.derived, used)
-        absent = sorted(name for name in used if not find_column(table, name))
-        if absent and self.plan_has_fits and not latents and absent != ["trial_type"]:
-            raise InputError(
-                f"{unknown('column', absent[0], events.columns.drop(TRIAL_KEY), source(events))} "
-                "If it is a latent, name its fit with `behavior` in the GLM."
-            )
         needed, compcor = bool(spec.confounds or spec.censor_fd), "compcor" in spec.confounds
         timings = [
             RunTiming(s.run.number, s.n_volumes, s.run.t_r, s.run.start_time, s.run.name)

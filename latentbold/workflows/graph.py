@@ -17,6 +17,7 @@ from latentbold.core.validation import checked
 from latentbold.dataset import Dataset
 from latentbold.stages.analysis import Analysis, Command
 from latentbold.stages.inputs import on_dataset
+from latentbold.stages.preflight import refuse_mistakes
 from latentbold.workflows.nodes import StepInterface
 from latentbold.workflows.tasks import RECORDS, Task, tasks_of
 
@@ -59,6 +60,7 @@ def init_latentbold_wf(
         raise InputError("The plan excludes all of these participants, so there is nothing to do.")
     if damaged:
         raise combined(damaged.values())
+    refuse_mistakes(analysis)
     return build_workflow(replace(analysis, nprocs=nprocs), math.inf, name, has_turn=False)
 
 

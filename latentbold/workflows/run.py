@@ -13,6 +13,7 @@ from nipype.pipeline import plugins
 from latentbold.core.errors import InputError, combined, unknown
 from latentbold.report.results import Results
 from latentbold.stages.analysis import Analysis, Command
+from latentbold.stages.preflight import refuse_mistakes
 from latentbold.store.description import Description
 from latentbold.store.folder import Store
 from latentbold.workflows.graph import build_workflow
@@ -43,6 +44,7 @@ def execute(
         wanted = replace(
             wanted, command=Command.PARTICIPANT, participants=sound, report=False, withheld=True
         )
+    refuse_mistakes(wanted)
     with wanted.turn(shared=wanted.command == Command.PARTICIPANT) as running:
         if not analysis.participants:  # the plan excludes all who were asked for
             return Results(running.store.out)

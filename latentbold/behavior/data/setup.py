@@ -47,6 +47,18 @@ class Setup(FitOptions):
         return [name for name, kind in kinds if kind.or_midpoint and name not in stated]
 
     @property
+    def fitted(self) -> list[str]:
+        """The model's parameters that are fitted, whether whole or split."""
+        freed, kinds = {*self.free, *self.split}, self.model.parameters.items()
+        return [n for n, kind in kinds if n not in self.set and (kind.held is None or n in freed)]
+
+    def parameter_meant(self, name: str) -> str | None:
+        """Find the model's parameter that has this name, or of which it may name one level."""
+        if name in self.model.parameters:
+            return name
+        return next((each for each in self.split if name.startswith(f"{each}_")), None)
+
+    @property
     def columns_used(self) -> list[str]:
         """Every column that the fit reads, besides those that put the trials in order."""
         return [*self.columns_read(self.model.roles), *filter(None, [self.reset_column])]

@@ -36,8 +36,7 @@ class Space:
         self.held = {
             name: given.get(name, (kind.held or 0.0) * self._units[name])
             for name, kind in self._declared.items()
-            if name in settings.set
-            or not (kind.held is None or name in settings.free or name in settings.split)
+            if name not in settings.fitted
         }
         cells = [
             dict(zip(coding.splits, levels, strict=True))
