@@ -10,7 +10,6 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import NDArray
 from scipy.fft import idct
-from scipy.linalg import orth
 from scipy.special import gammaln
 
 from latentbold.core.errors import InputError, Note, listing
@@ -19,6 +18,7 @@ from latentbold.glm.noise import Noise, estimate_noise
 from latentbold.glm.pass_band import pass_band, within
 from latentbold.glm.regression import for_each_class
 from latentbold.glm.series import Flags, Mapper, Series, cosine_transform
+from latentbold.stats.decomposition import span, svd
 from latentbold.stats.estimability import Floats
 
 _FLAT_PRIOR = np.exp(-23.0)
@@ -111,7 +111,7 @@ def _fold(
     products = np.empty((len(scale), task.shape[1] + 1))
 
     def one_class(whitener: Floats, blocks: list[NDArray[np.intp]]) -> Floats:
-        removed = np.linalg.svd(cut(nuisance * whitener[:, None]), full_matrices=False)[0][:, :rank]
+        removed = svd(cut(nuisance * whitener[:, None]))[0][:, :rank]
         design = cut(task * whitener[:, None])
         design -= removed @ (removed.T @ design)
         for voxels in blocks:
@@ -166,8 +166,8 @@ class Comparison:
     def measure(self, run: int, series: Series, scale: Floats, mapper: Mapper) -> Measured:
         """Give the run's folds, each with its products of the data by design and by themselves."""
         task = cosine_transform(self._task(run) / self.norms)
-        nuisance = _basis(cosine_transform(self._nuisance(run)))
-        union = _basis(np.hstack([task, nuisance]))
+        nuisance = span(cosine_transform(self._nuisance(run)))
+        union = span(np.hstack([task, nuisance]))
         band = pass_band(series, union, self.settings.noise_model)
         if band < series.n_volumes:
             series, task = series.lowest(band), task[:band]
@@ -221,10 +221,6 @@ class Comparison:
             products[:, :, -1, -1] = data[:, :, -1] * (1 + 1e-10)
             found.append(cross_validated_evidence(list(products), [f.size for f in self.folds]))
         return np.array(found)
-
-
-def _basis(columns: Floats) -> Floats:
-    return orth(columns / np.maximum(np.linalg.norm(columns, axis=0), 1e-150), rcond=1e-9)
 
 
 def baseline_of(models: Mapping[str, Model], modulators: Collection[str]) -> Model:

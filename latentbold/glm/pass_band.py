@@ -8,6 +8,7 @@ import numpy as np
 
 from latentbold.core.errors import InputError
 from latentbold.glm.series import Series
+from latentbold.stats.decomposition import svd
 from latentbold.stats.estimability import FEWEST_DOF, Floats
 
 _SAMPLE = 500
@@ -37,7 +38,7 @@ def pass_band(series: Series, basis: Floats, noise_model: str) -> int:
 
 def within(basis: Floats, band: int) -> tuple[Floats, Floats]:
     """Confine an orthonormal basis to a band. Also give what turns its coefficients back."""
-    left, lengths, right = np.linalg.svd(basis[:band], full_matrices=False)
+    left, lengths, right = svd(basis[:band])
     kept = lengths > 1e-6
     return left[:, kept], right[kept].T / lengths[kept]
 

@@ -11,7 +11,6 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 from scipy.fft import idct
-from scipy.linalg import orth
 
 from latentbold.core.errors import InputError
 from latentbold.glm.blanks import without_blanks
@@ -21,6 +20,7 @@ from latentbold.glm.model import Estimate, Model
 from latentbold.glm.noise import MOST_CLASSES
 from latentbold.glm.pass_band import pass_band
 from latentbold.glm.series import Flags, Mapper, Series, cosine_transform
+from latentbold.stats.decomposition import span
 from latentbold.stats.estimability import FEWEST_DOF, Estimability, Floats
 
 _MOST_INFLATION = 100
@@ -60,7 +60,7 @@ class Averaging:
         means = idct((weights @ series.coefficients).astype(float), norm="ortho")
         means += np.where(counts > 0, weights @ series.mean, np.nan)[:, None]
         design = cosine_transform(self.settings.designs[run].to_numpy(float))
-        basis = orth(design / np.linalg.norm(design, axis=0).clip(1e-150), rcond=1e-9)
+        basis = span(design)
         band = pass_band(series, basis, self.settings.noise_model)
         return pd.DataFrame(means.T, columns=self.names), band
 

@@ -28,6 +28,21 @@ class RunFit:
     dof: int
 
 
+class _FullRankModel(OLSModel):
+    """nilearn's least squares, for a whitened orthonormal basis, which is well conditioned.
+
+    nilearn would take two singular value decompositions. They are slow, and can fail to converge
+    on hundreds of almost equal singular values.
+    """
+
+    def initialize(self, design: Floats) -> None:
+        self.design = self.whitened_design = design
+        self.normalized_cov_beta = np.linalg.inv(design.T @ design)
+        self.calc_beta = self.normalized_cov_beta @ design.T
+        self.df_total, self.df_model = design.shape
+        self.df_residuals = self.df_total - self.df_model
+
+
 def for_each_class(
     noise: Noise, work: Callable[[Floats, list[NDArray[np.intp]]], Floats], mapper: Mapper
 ) -> Floats:
@@ -51,7 +66,7 @@ def regress(
     level = series.mean.astype(float) * np.sqrt(series.n_volumes)
 
     def one_class(whitener: Floats, blocks: list[NDArray[np.intp]]) -> Floats:
-        model = OLSModel(basis * whitener[:, None])
+        model = _FullRankModel(basis * whitener[:, None])
         for voxels in blocks:
             whitened = np.multiply(series.coefficients[voxels].T, whitener[:, None], order="C")
             whitened[0] += level[voxels] * whitener[0]

@@ -11,6 +11,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from latentbold.core.errors import InputError, listing, unknown
+from latentbold.stats.decomposition import svd
 
 Floats = NDArray[np.float64]
 Weights = Sequence[Mapping[str, float]]
@@ -23,7 +24,7 @@ _ZERO = 1e-6
 
 def _split(matrix: Floats, tolerance: float = _ZERO) -> tuple[Floats, Floats]:
     """Orthonormal rows that span the rows of ``matrix``, and rows that span the rest."""
-    _, values, rows = np.linalg.svd(matrix)
+    _, values, rows = svd(matrix, full=True)
     rank = int((values > tolerance).sum())
     return rows[:rank], rows[rank:]
 
@@ -59,7 +60,7 @@ class RunSpace:
     def __init__(self, design: pd.DataFrame, scale: Mapping[str, float]) -> None:
         self.position = {name: index for index, name in enumerate(design.columns)}
         matrix = design.to_numpy(float) / [scale[name] for name in self.position]
-        left, values, right = np.linalg.svd(matrix, full_matrices=len(matrix) < matrix.shape[1])
+        left, values, right = svd(matrix, full=len(matrix) < matrix.shape[1])
         rank = int((values > _RANK).sum())
         self.basis: Floats = left[:, :rank]
         self.to_coefficients: Floats = right[:rank].T / values[:rank]
