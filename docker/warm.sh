@@ -9,6 +9,7 @@ latentbold demo demo
 for correction in cluster_mass peak_permutation tfce; do
     printf '[group.%s]\ncorrection = "%s"\npermutations = 50\n' "$correction" "$correction"
 done >> demo/bids/code/latentbold.toml
+printf '[group.slope]\ncovariates = "rl.alpha"\npermutations = 50\n' >> demo/bids/code/latentbold.toml
 latentbold demo/bids demo/results group --no-report
 
 for template in charpentier2020 dunne2016; do

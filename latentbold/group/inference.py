@@ -1,6 +1,6 @@
 """A voxel-wise test across participants, corrected for the voxels searched."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import nibabel as nib
@@ -11,13 +11,11 @@ from pydantic import PositiveFloat, PositiveInt
 from latentbold.core.errors import InputError
 from latentbold.core.validation import checked
 from latentbold.geometry.base import Geometry, unmask
-from latentbold.group import clusters, corrections, variances
+from latentbold.group import clusters, corrections
+from latentbold.group.fitting import VoxelFit
 from latentbold.group.maps import Maps
 from latentbold.group.search import Corrected, Search, Settings
-from latentbold.stats import linear_model
 from latentbold.stats.group_design import GroupDesign, one_sample
-
-_UNDERSTATED = 1.15
 
 
 @dataclass(frozen=True)
@@ -90,42 +88,27 @@ def infer(
     """
     design, settings = design or one_sample(len(maps.values)), settings or Settings()
     _check(maps, design, settings)
-    estimable = linear_model.is_estimable(design, ~np.isnan(maps.values))
-    maps = maps.within(estimable)
-    varies = np.isfinite(linear_model.fit(maps.values, design, _equal(maps)).statistic)
-    maps = maps.within(varies)
-    weights = _variances(maps, design, variance_groups, threads) if varies.any() else None
-    fit = linear_model.fit(maps.values, design, weights)
-
-    region = maps.mask if region is None else region & maps.mask
-    searched, local = region[maps.mask], fit
-    if not searched.all():
-        if weights is not None and weights.shape == maps.values.shape:
-            weights = weights[:, searched]
-        local = linear_model.fit(maps.values[:, searched], design, weights)
-    understated = variances.understatement(fit) > _UNDERSTATED
-    flips = not equal_variances or (understated and design.compares_groups)
-    if not equal_variances and not local.weighted:
-        local = replace(local, null_residuals=variances.own_residuals(local))
-    search = Search(
-        local, region, fit.residuals, maps.mask, maps.geometry, radius, settings, flips, threads
-    )
+    fit = VoxelFit(maps, design, variance_groups, threads)
+    mask = np.zeros_like(maps.mask)
+    mask.flat[np.flatnonzero(maps.mask)[fit.columns]] = True
+    region = mask if region is None else region & mask
+    search = Search(fit, region, mask, maps.geometry, radius, settings, equal_variances, threads)
     correction = settings.correction
     if corrections.find(correction).NEEDS_NEIGHBOURS and not maps.geometry.is_anatomical:
         correction = "peak_permutation"
     outcome = Corrected(np.ones(0), np.zeros(0, bool))
-    if searched.any():
+    if region.any():
         outcome = corrections.find(correction).correct(search)
     details = {
         "correction": correction,
         "dof": design.dof,
-        "n_searched": int(searched.sum()),
-        "n_constant": int((~varies).sum()),
+        "n_searched": int(region.sum()),
+        "n_constant": fit.n_constant,
         "n_partial": int((fit.dof < design.dof).sum()),
-        "negligible": (~np.isnan(maps.values) & ~fit.present).sum(axis=1).tolist(),
-        "understated": understated,
+        "negligible": fit.negligible.tolist(),
+        "understated": search.understated,
     }
-    return _result(maps, fit, search, outcome, details | outcome.details)
+    return _result(maps, search, outcome, details | outcome.details)
 
 
 def _check(maps: Maps, design: GroupDesign, settings: Settings) -> None:
@@ -136,35 +119,8 @@ def _check(maps: Maps, design: GroupDesign, settings: Settings) -> None:
         raise InputError(f"An F test has no direction, so its tail cannot be '{settings.tail}'.")
 
 
-def _equal(maps: Maps) -> np.ndarray | None:
-    """Variances that only leave out those who are missing at a voxel, if anyone is."""
-    missing = np.isnan(maps.values)
-    return np.where(missing, np.inf, 1.0) if missing.any() else None
-
-
-def _variances(
-    maps: Maps, design: GroupDesign, groups: np.ndarray | None, threads: int
-) -> np.ndarray | None:
-    found = _equal(maps)
-    if maps.variances is not None:
-        within = np.where(np.isnan(maps.values), np.inf, maps.variances)
-        found = within + variances.between_variance(maps.values, within, design, threads)
-        if maps.min_coverage < 1:
-            found = variances.without_negligible(found, design)
-    if groups is not None:
-        relative = variances.group_variances(linear_model.fit(maps.values, design, found), groups)
-        found = relative if found is None else found * relative
-    return found
-
-
-def _result(
-    maps: Maps,
-    fit: linear_model.LinearFit,
-    search: Search,
-    outcome: Corrected,
-    details: dict[str, Any],
-) -> GroupResult:
-    settings, statistic = search.settings, search.fit.statistic
+def _result(maps: Maps, search: Search, outcome: Corrected, details: dict[str, Any]) -> GroupResult:
+    fit, settings, statistic = search.fit, search.settings, search.statistic
     labels = search.neighbourhood.label(statistic, outcome.passing, settings.min_voxels)
     peaks = search.neighbourhood.peaks(search.height, labels)
     for_voxel = {
@@ -176,7 +132,7 @@ def _result(
     table["significant"] = outcome.p is None or table["p_corrected"] <= settings.level
     peaks["t"] = statistic[peaks["voxel"]]
 
-    searched = search.region[maps.mask]
+    searched = search.searched
     surviving = np.where(np.isin(labels, table["cluster"][table["significant"]]), labels, 0)
     even = search.distribution.equivalent(fit.statistic, fit.dof)
     values = {"F": fit.statistic} if fit.design.is_f else {"effect": fit.effect, "t": fit.statistic}
@@ -186,4 +142,4 @@ def _result(
     if outcome.p is not None:
         values["pcorr"] = np.where(searched, unmask(outcome.p, searched), 1)
     table, peaks = table.drop(columns="voxel"), peaks.drop(columns="voxel")
-    return GroupResult(maps.mask, maps.geometry, values, table, peaks, details, maps.counts)
+    return GroupResult(search.mask, maps.geometry, values, table, peaks, details, maps.counts)

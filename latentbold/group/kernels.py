@@ -32,6 +32,21 @@ def heights(
             out[v] *= np.sqrt(factor[v] / max(left[v], floor))
 
 
+@njit(fastmath=True, cache=True, nogil=True)
+def mix(projections: np.ndarray, mixing: np.ndarray) -> None:
+    """Multiply each voxel's projections by its upper triangular matrix, whose last entry is 1."""
+    regressors, count, width = projections.shape
+    for row in range(count):
+        for j in range(regressors - 1):
+            own, factor = projections[j, row], mixing[j, j]
+            for v in range(width):
+                own[v] *= factor[v]
+            for k in range(j + 1, regressors):
+                other, factor = projections[k, row], mixing[j, k]
+                for v in range(width):
+                    own[v] += factor[v] * other[v]
+
+
 @njit(cache=True, nogil=True, error_model="numpy")
 def largest_cluster(
     maps: np.ndarray,

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from pydantic import PositiveInt
@@ -59,16 +60,27 @@ class Maps:
     def minus(self, other: "Maps") -> "Maps":
         """Each participant's difference. Its variance leaves out the two maps' covariance."""
         require_one_geometry({"the first maps": self.geometry, "the second": other.geometry})
-        first, second = self.within(other.mask[self.mask]), other.within(self.mask[other.mask])
-        values, variances = first.values.astype(float) - second.values, None
-        if first.variances is not None and second.variances is not None:
-            variances = first.variances + second.variances
-        present, counts = (~np.isnan(values)).sum(axis=0), None
-        if first.counts is not None and second.counts is not None:
-            counts = np.minimum(first.counts, second.counts)
-            counts[first.mask] = present
-        difference = replace(first, values=values, variances=variances, counts=counts)
-        return difference.within(present >= _needed(len(values), self.min_coverage))
+        both = self.mask & other.mask
+        ours, theirs = np.flatnonzero(both[self.mask]), np.flatnonzero(both[other.mask])
+        pairs = zip(self.values, other.values, strict=True)
+        present = np.asarray(sum(~np.isnan(a[ours] + b[theirs]) for a, b in pairs))
+        kept = present >= _needed(len(self.values), self.min_coverage)
+        ours, theirs = ours[kept], theirs[kept]
+
+        def combined(operation: np.ufunc, first: np.ndarray, second: np.ndarray) -> np.ndarray:
+            found = first.take(ours, axis=1)
+            for row, own in zip(found, second, strict=True):
+                operation(row, own[theirs], out=row)
+            return found
+
+        values, variances, counts = combined(np.subtract, self.values, other.values), None, None
+        if self.variances is not None and other.variances is not None:
+            variances = combined(np.add, self.variances, other.variances)
+        if self.counts is not None and other.counts is not None:
+            counts = np.minimum(self.counts, other.counts)
+            counts[both] = present
+        mask = unmask(kept, both)
+        return replace(self, values=values, mask=mask, variances=variances, counts=counts)
 
 
 @checked
@@ -88,29 +100,28 @@ def load_maps(
     sources = list(zip(images, masks or [None] * len(images), strict=True))
     sources += [(image, None) for image in variances or []]
     with ThreadPoolExecutor(threads) as pool:
-        values, covered, grids = zip(*pool.map(lambda s: _compact(*s), sources), strict=True)
+        read = list(pool.map(lambda source: _Compact.read(*source), sources))
     names, count = [name_of(image) for image, _ in sources], len(images)
-    grid = require_one_geometry({f"{names[i]} (map {i + 1})": each for i, each in enumerate(grids)})
-    counts = np.zeros(grid.shape, np.int32)
+    grid = require_one_geometry({f"{names[i]} (map {i + 1})": m.grid for i, m in enumerate(read)})
+    sizes, counts = np.array([len(own.values) for own in read]), np.zeros(grid.shape, np.int32)
     for index in range(count):
-        counts += covered[index] & covered[index + count] if variances else covered[index]
+        counts += read[index].covered & read[index + count if variances else index].covered
     mask = counts >= _needed(count, min_coverage)
-    stack = np.full((len(sources), mask.sum()), np.nan, np.float32)
-    for row, own, inside in zip(stack, values, covered, strict=True):
-        row[inside[mask]] = own[mask[inside]]
-    sizes = np.array([len(own) for own in values])
-    if (empty := np.isnan(stack).all(axis=1)).any():
+    stack, empty = np.empty((len(sources), mask.sum()), np.float32), np.zeros(len(sources), bool)
+    for index in reversed(range(len(sources))):  # each map's memory is freed as the stack fills
+        stack[index] = read.pop().at(mask)
+        empty[index] = np.isnan(stack[index]).all()
+    if empty.any():
         raise InputError(
             f"{names[np.where(empty, sizes, np.inf).argmin()]} has no data at any voxel that the "
             "other maps have (NaN and, without a mask, zero count as missing). Mend it, or leave "
             "the participant out."
         )
-    for name, row in zip(names[count:], stack[count:], strict=True):
+    for name, values, row in zip(names[count:], stack, stack[count:], strict=False):
         if (row < 0).any():
             raise InputError(f"{name} has negative values, so it is not a variance map.")
+        values[np.isnan(row)] = np.nan
     within = stack[count:] if variances else None
-    if within is not None:
-        stack[:count][np.isnan(within)] = np.nan
     return Maps(stack[:count], mask, grid.affine, within, sizes[:count], grid, counts, min_coverage)
 
 
@@ -126,8 +137,26 @@ def _needed(participants: int, min_coverage: float) -> int:
     return math.ceil(participants * min_coverage - 1e-9)
 
 
-def _compact(image: ImageLike, mask: ImageLike | None) -> tuple[np.ndarray, np.ndarray, Geometry]:
-    values, grid = load_map(image, mask)
-    values = np.ascontiguousarray(values)
-    covered = ~np.isnan(values)
-    return values[covered], covered, grid
+class _Compact(NamedTuple):
+    """A map's values where it has any, and a bit for each voxel that says whether it does."""
+
+    values: np.ndarray
+    bits: np.ndarray
+    grid: Geometry
+
+    @classmethod
+    def read(cls, image: ImageLike, mask: ImageLike | None) -> "_Compact":
+        values, grid = load_map(image, mask)
+        values = np.ascontiguousarray(values)
+        covered = ~np.isnan(values)
+        return cls(values[covered], np.packbits(covered), grid)
+
+    @property
+    def covered(self) -> np.ndarray:
+        shape = self.grid.shape
+        return np.unpackbits(self.bits, count=math.prod(shape)).view(bool).reshape(shape)
+
+    def at(self, mask: np.ndarray) -> np.ndarray:
+        covered, found = self.covered, np.full(mask.sum(), np.nan, np.float32)
+        found[covered[mask]] = self.values[mask[covered]]
+        return found

@@ -5,8 +5,8 @@ from scipy import special
 
 from latentbold.geometry.base import Geometry
 from latentbold.group.maps import load_maps
-from latentbold.group.smoothness import standardize
 from latentbold.group.terms import Pair
+from latentbold.stats.linear_model import unit
 
 ALIKE = 0.5
 """The correlation of two contrasts' residuals beyond which one cannot select for the other."""
@@ -35,7 +35,7 @@ def residual_correlation(
     if len(pairs) < 2 or not varies.any():
         return 0.0, 1.0
     left, right = np.transpose(pairs)
-    shares = (standardize(first[:, varies])[left] * standardize(second[:, varies])[right]).mean(1)
+    shares = (unit(first[:, varies])[left] * unit(second[:, varies])[right]).mean(1)
     t = abs(shares.mean()) * np.sqrt(len(shares)) / max(shares.std(ddof=1), 1e-12)
     return float(shares.sum()), float(2 * special.stdtr(len(shares) - 1, -t))
 

@@ -14,11 +14,13 @@ from latentbold.geometry.base import Geometry
 from latentbold.group import smoothness
 from latentbold.group.clusters import Neighbourhood
 from latentbold.group.distributions import Distribution
-from latentbold.group.permutation import null_distribution
+from latentbold.group.fitting import VoxelFit
+from latentbold.group.permutation import NullModel
 from latentbold.group.random_fields import RandomField, resel_counts, sphere_resels
 from latentbold.group.settings import Thresholding
-from latentbold.stats.linear_model import LinearFit
 from latentbold.stats.permutation import Rearrangements, p_values
+
+_UNDERSTATED = 1.15
 
 
 class _Seeded(Thresholding):
@@ -32,21 +34,35 @@ class Settings(dataclass_of(_Seeded)):  # type: ignore[misc]
 
 @dataclass(frozen=True)
 class Search:
-    """A fit over the voxels searched, with the whole analysis mask's residuals for smoothness.
+    """A fit over the analysis `mask`, and the `region` of it that is searched.
 
-    `radius` is that of the search region in mm, if it is one sphere. With `flips`, signs are
-    flipped even where residuals could be permuted.
+    `radius` is that of the region in mm, if it is one sphere. With `equal_variances`, residuals are
+    permuted where they can be; otherwise their signs are flipped.
     """
 
-    fit: LinearFit
+    fit: VoxelFit
     region: np.ndarray
-    residuals: np.ndarray
     mask: np.ndarray
     geometry: Geometry
     radius: float | None
     settings: Settings
-    flips: bool
+    equal_variances: bool
     threads: int
+
+    @cached_property
+    def searched(self) -> np.ndarray:
+        """Which of the mask's voxels are searched."""
+        return self.region[self.mask]
+
+    @cached_property
+    def statistic(self) -> np.ndarray:
+        """t or F at the voxels searched."""
+        return self.fit.statistic[self.searched]
+
+    @property
+    def understated(self) -> bool:
+        """Whether assuming equal variances would clearly understate that of the effect."""
+        return self.fit.understatement > _UNDERSTATED
 
     @cached_property
     def distribution(self) -> Distribution:
@@ -77,7 +93,9 @@ class Search:
     @cached_property
     def height(self) -> np.ndarray:
         """The statistic, turned so that larger is more extreme, as if no one were missing."""
-        return self.turned(self.distribution.equivalent(self.fit.statistic, self.fit.dof))
+        return self.turned(
+            self.distribution.equivalent(self.statistic, self.fit.dof[self.searched])
+        )
 
     def turned(self, statistic: np.ndarray) -> np.ndarray:
         """Turn values so that larger is more extreme."""
@@ -91,7 +109,7 @@ class Search:
     @cached_property
     def clusters(self) -> np.ndarray:
         """Each voxel's cluster above the threshold, or 0."""
-        return self.neighbourhood.label(self.fit.statistic, self.height > self.threshold)
+        return self.neighbourhood.label(self.statistic, self.height > self.threshold)
 
     def uncorrected(self, height: np.ndarray) -> np.ndarray:
         """The p value of each height at a single voxel."""
@@ -106,8 +124,10 @@ class Search:
     ) -> tuple[np.ndarray, dict[str, Any]]:
         """Give observed values their p values, against a measure of each rearranged map."""
         fit, settings = self.fit, self.settings
-        ways = Rearrangements(fit, settings.permutations, settings.seed, self.flips)
-        null = null_distribution(fit, ways, measure, self.sign, self.threads)
+        unequal = not self.equal_variances
+        flips = unequal or fit.weighted or (self.understated and fit.design.compares_groups)
+        ways = Rearrangements(fit.design, settings.permutations, settings.seed, flips)
+        null = NullModel(fit, self.searched, unequal).distribution(ways, measure, self.sign)
         # The arrangement observed, and any mirror image of it, must tie with it despite rounding.
         null[np.isclose(null, null[0], rtol=1e-6)] = observed.max()
         return p_values(observed, null), {"permutations": ways.count, "rearranged": ways.kind}
@@ -124,7 +144,7 @@ class Search:
 
     def random_field(self) -> tuple[RandomField, np.ndarray, dict[str, Any]]:
         """Estimate the field over the search region, and its FWHM in voxels."""
-        fwhm = smoothness.spm_fwhm(self.residuals, self.mask)
+        fwhm = smoothness.spm_fwhm(self.fit.residuals(), self.mask)
         if self.radius is None:
             resels = resel_counts(self.region, fwhm)
         else:

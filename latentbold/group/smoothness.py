@@ -3,6 +3,7 @@
 Each function takes residuals of shape (participants, voxels in `mask`).
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy import fft
 from latentbold.core.errors import InputError
 from latentbold.geometry.base import unmask
 from latentbold.group.random_fields import full_cells
+from latentbold.stats.linear_model import dot
 
 _MOST_IMAGES = 64
 
@@ -39,20 +41,20 @@ def describe(fwhm_mm: np.ndarray) -> str:
     return "FWHM " + " x ".join(f"{width:.1f}" for width in fwhm_mm) + " mm"
 
 
-def standardize(residuals: np.ndarray) -> np.ndarray:
-    """Scale each voxel's residuals to unit length."""
-    return np.asarray(residuals / np.linalg.norm(residuals, axis=0))
-
-
 def spm_fwhm(residuals: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """FWHM along each axis, in voxels, from the gradients of standardised residuals."""
     corners = _cubes(mask)
     count = len(residuals)
     chosen = np.floor(np.linspace(0, count - 1, min(count, _MOST_IMAGES)) + 0.5).astype(int)
-    unit, index = standardize(residuals)[chosen].T.copy(), unmask(np.arange(mask.sum()), mask)
-    here = unit[index[tuple(corners.T)]]
-    slopes = np.stack([unit[index[tuple((corners + s).T)]] - here for s in np.eye(3, dtype=int)], 1)
-    roughness = slopes @ slopes.transpose(0, 2, 1) * (count / len(chosen) / (4 * np.log(2)))
+    length, index = np.sqrt(dot(residuals, residuals)), unmask(np.arange(mask.sum()), mask)
+    here = index[tuple(corners.T)]
+    beside = np.stack([index[tuple((corners + step).T)] for step in np.eye(3, dtype=int)])
+    products = np.zeros((3, 3, len(corners)))
+    for row in chosen:
+        unit = residuals[row].astype(float) / length
+        slopes = unit[beside] - unit[here]
+        products += slopes[:, None] * slopes
+    roughness = products.T * (count / len(chosen) / (4 * np.log(2)))
     resels_per_voxel = np.sqrt(np.linalg.det(roughness).clip(0)).mean()
     along = np.sqrt(np.diagonal(roughness, axis1=1, axis2=2)).mean(axis=0)
     return np.asarray(np.cbrt(along.prod() / resels_per_voxel) / along)
@@ -64,8 +66,10 @@ def classic_fwhm(residuals: np.ndarray, mask: np.ndarray) -> np.ndarray:
     index, widths = unmask(np.arange(mask.sum()), mask), []
     for axis, step in enumerate(np.eye(3, dtype=int)):
         pairs = np.argwhere(full_cells(mask, (axis,)))
-        change = residuals[:, index[tuple((pairs + step).T)]] - residuals[:, index[tuple(pairs.T)]]
-        correlation = 1 - change.var(axis=1, ddof=1) / (2 * residuals.var(axis=1, ddof=1))
+        first, second = index[tuple(pairs.T)], index[tuple((pairs + step).T)]
+        rows = (row.astype(float) for row in residuals)
+        ratios = [(row[second] - row[first]).var(ddof=1) / row.var(ddof=1) for row in rows]
+        correlation = 1 - np.array(ratios) / 2
         width = np.sqrt(-2 * np.log(2) / np.log(correlation.clip(1e-6, 1 - 1e-6)))
         widths.append(np.exp(np.log(width).mean()))
     return np.array(widths)
@@ -101,13 +105,13 @@ def _correlations(
     margin = np.minimum(np.ceil(reach / voxel_mm).astype(int), mask.shape)
     shape = tuple(fft.next_fast_len(int(n), True) for n in mask.shape + margin)
 
-    def lagged_products(rows: np.ndarray) -> np.ndarray:
+    def lagged_products(rows: Iterable[np.ndarray]) -> np.ndarray:
         power = sum(np.abs(fft.rfftn(unmask(row, mask), shape)) ** 2 for row in rows)
-        return np.asarray(fft.irfftn(power, shape) / len(rows))
+        return np.asarray(fft.irfftn(power, shape))
 
-    centred = residuals - residuals.mean(axis=1, keepdims=True)
-    products = lagged_products(centred / centred.std(axis=1, ddof=1, keepdims=True))
-    pairs, r = lagged_products(np.ones((1, mask.sum()))), distances(shape, voxel_mm)
+    rows = (row.astype(float) for row in residuals)
+    products = lagged_products((x - x.mean()) / x.std(ddof=1) for x in rows) / len(residuals)
+    pairs, r = lagged_products([np.ones(mask.sum())]), distances(shape, voxel_mm)
     usable = (r <= reach) & (pairs > 5)
     order = np.argsort(r[usable])
     r, correlation = r[usable][order], (products[usable] / (pairs[usable] - 1))[order]

@@ -1,6 +1,6 @@
 """Participants' variances at each voxel, for designs in which they differ."""
 
-from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,29 +11,19 @@ from latentbold.stats.group_design import GroupDesign
 from latentbold.stats.heterogeneity import reml
 from latentbold.stats.linear_model import dot
 
-_BLOCK = 1024
 _NEGLIGIBLE = 1 / 25
 _REFITS = 3
 _MANY_VOXELS = 20
 
 
-def between_variance(
-    values: np.ndarray, within: np.ndarray, design: GroupDesign, threads: int = 1
-) -> np.ndarray:
+def between_variance(values: np.ndarray, within: np.ndarray, design: GroupDesign) -> np.ndarray:
     """Each voxel's variance between participants, beyond their first-level variances.
 
     It is the REML estimate under the null hypothesis, from the nuisance columns alone. An estimate
     from the whole design runs low exactly where the effect is high by chance, which makes the
     largest statistics too large; and sign flips would have to estimate it again each time.
     """
-    nuisance = design.partition()[1]
-
-    def estimate(start: int) -> np.ndarray:
-        block = slice(start, start + _BLOCK)
-        return reml(values[:, block], within[:, block].astype(float), nuisance)
-
-    with ThreadPoolExecutor(threads) as pool:
-        return np.concatenate(list(pool.map(estimate, range(0, values.shape[1], _BLOCK))))
+    return reml(values, within.astype(float), design.partition()[1])
 
 
 def without_negligible(variances: np.ndarray, design: GroupDesign) -> np.ndarray:
@@ -58,56 +48,75 @@ def without_negligible(variances: np.ndarray, design: GroupDesign) -> np.ndarray
     return variances
 
 
-def group_variances(fit: linear_model.LinearFit, groups: np.ndarray) -> np.ndarray:
+class Pooled(NamedTuple):
+    """Sums over some voxels of each participant's degrees of freedom and share of the residuals."""
+
+    voxels: int
+    freedom: np.ndarray
+    share: np.ndarray
+
+
+def pool(fit: linear_model.LinearFit) -> tuple[Pooled, Pooled]:
+    """Sum over the voxels where the design explains something (p < .001), and over all."""
+    unexplained, width = dot(fit.residuals, fit.residuals), fit.design.matrix.shape[1]
+    f = (fit.total / unexplained - 1) * fit.dof / width
+    active = f > Distribution(fit.design.dof, width).threshold(0.001)
+    free = np.broadcast_to(fit.present - fit.leverage, fit.residuals.shape)
+    share = fit.residuals**2 / unexplained
+    return (
+        Pooled(int(active.sum()), free[:, active].sum(axis=1), share[:, active].sum(axis=1)),
+        Pooled(len(active), free.sum(axis=1), share.sum(axis=1)),
+    )
+
+
+def group_variances(blocks: list[tuple[Pooled, Pooled]], groups: np.ndarray) -> np.ndarray:
     """One relative variance for each group, shared by all voxels; shape (participants, 1).
 
-    As in SPM it is pooled over the voxels where the design explains something (p < .001), or over
-    all voxels if there are too few of those to give a steady estimate.
+    As in SPM it is pooled over the voxels where the design explains something, or over all voxels
+    if there are too few of those to give a steady estimate.
     """
-    design, members = fit.design, groups[:, None] == np.unique(groups)
-    unexplained, width = dot(fit.residuals, fit.residuals), design.matrix.shape[1]
-    f = (fit.total / unexplained - 1) * fit.dof / width
-    pooled = f > Distribution(design.dof, width).threshold(0.001)
-    if pooled.sum() < 100:
-        pooled[:] = True
-    free = np.broadcast_to(fit.present - fit.leverage, fit.residuals.shape)
-    freedom = free[:, pooled].mean(axis=1) @ members
+    active, every = zip(*blocks, strict=True)
+    parts = active if sum(part.voxels for part in active) >= 100 else every
+    voxels, members = sum(part.voxels for part in parts), groups[:, None] == np.unique(groups)
+    freedom = sum(part.freedom for part in parts) / voxels @ members
     if (freedom < 0.5).any():
         raise InputError(
             f"The group '{np.unique(groups)[freedom.argmin()]}' has too few participants to be "
             'given its own variance. Set variance_by = "none".'
         )
-    share = (fit.residuals[:, pooled] ** 2 / unexplained[pooled]).mean(axis=1)
+    share = sum(part.share for part in parts) / voxels
     return np.asarray(members @ (share @ members / freedom).clip(1e-12))[:, None]
 
 
-def own_residuals(fit: linear_model.LinearFit) -> np.ndarray:
+def refit_nuisance(design: GroupDesign, blocks: list[np.ndarray]) -> None:
     """Refit the nuisance, weighting each participant by their variance over all voxels.
 
     Least squares spreads a noisy participant's error over everyone's residuals, where flipping
-    signs would scramble it. Those residuals would make the null distribution too narrow.
+    signs would scramble it. Those residuals would make the null distribution too narrow. `blocks`
+    are the nuisance model's residuals at unit length, and are changed in place.
     """
-    nuisance, residuals = fit.design.partition()[1], fit.null_residuals
-    leverage = (fit.basis[len(fit.design.contrast) :] ** 2).sum(axis=0)
-    for _ in range(_REFITS if nuisance.size and residuals.shape[1] >= _MANY_VOXELS else 0):
-        squares = (residuals**2 / dot(residuals, residuals)).mean(axis=1, keepdims=True)
-        variances = squares / (1 - leverage).clip(1e-3)
+    nuisance, voxels = design.partition()[1], sum(block.shape[1] for block in blocks)
+    leverage = (np.linalg.qr(nuisance)[0] ** 2).sum(axis=1, keepdims=True)
+    for _ in range(_REFITS if nuisance.size and voxels >= _MANY_VOXELS else 0):
+        squares = sum((block**2).sum(axis=1, keepdims=True, dtype=float) for block in blocks)
+        variances = squares / voxels / (1 - leverage).clip(1e-3)
         scale = (variances + 1e-6 * variances.mean()) ** -0.5
         solver = np.linalg.pinv(nuisance * scale) * scale.T
-        residuals = residuals - nuisance @ (solver @ residuals)
+        for block in blocks:
+            block[:] = linear_model.unit(block - nuisance @ (solver @ block))
         leverage = (nuisance * solver.T).sum(axis=1, keepdims=True)
-    return residuals
 
 
-def understatement(fit: linear_model.LinearFit) -> float:
+def understatement(design: GroupDesign, shares: np.ndarray, voxels: int) -> float:
     """By what factor assuming equal variances understates the variance of the effect.
 
     It is over 1 when those who weigh most in the effect vary most, as a small, variable group
-    does beside a large, steady one. It takes many voxels to tell.
+    does beside a large, steady one. It takes many voxels to tell. `shares` are each participant's
+    shares of the squared residuals, summed over the voxels.
     """
-    if fit.weighted or fit.design.tests_mean or fit.residuals.shape[1] < 500:
+    if design.tests_mean or voxels < 500:
         return 1.0
-    freedom = (1 - fit.leverage[:, 0]).clip(1e-6)
-    share = (fit.residuals**2 / dot(fit.residuals, fit.residuals)).mean(axis=1)
-    weight = (fit.basis[: len(fit.design.contrast), :, 0] ** 2).mean(axis=0)
-    return float(weight @ (share / freedom) * fit.design.dof)
+    basis = linear_model.plain_basis(design)
+    freedom = (1 - (basis**2).sum(axis=0)).clip(1e-6)
+    weight = (basis[: len(design.contrast)] ** 2).mean(axis=0)
+    return float(weight @ (shares / voxels / freedom) * design.dof)

@@ -218,8 +218,10 @@ class _Estimates:
     def p_permutation(self, column: int, tail: Tail, permutations: int, seed: int) -> float:
         variances = None if self.null_variances is None else self.null_variances[:, [column]]
         fit = linear_model.fit(self.values[:, [column]], self.design, variances)
-        ways = Rearrangements(fit, permutations, seed, flips=not self.precision.equal)
-        null = _null_t(ways, int(fit.dof[0]))
+        ways = Rearrangements(
+            self.design, permutations, seed, fit.weighted or not self.precision.equal
+        )
+        null = _null_t(fit, ways)
         null[0] = fit.statistic[0]
         null = _turned(null, tail)
         return float(p_values(null[:1], null)[0])
@@ -248,10 +250,10 @@ def holm(p: ArrayLike) -> np.ndarray:
     return adjusted
 
 
-def _null_t(ways: Rearrangements, dof: int) -> np.ndarray:
-    parts = []
+def _null_t(fit: linear_model.LinearFit, ways: Rearrangements) -> np.ndarray:
+    parts, dof, residuals = [], int(fit.dof[0]), linear_model.unit(fit.null_residuals)
     for start in range(0, ways.count, _BATCH):
-        projections = (ways.weights(start, start + _BATCH) @ ways.data)[..., 0]
+        projections = (ways.weights(fit.basis[..., 0], start, start + _BATCH) @ residuals)[..., 0]
         unexplained = (1 - (projections**2).sum(axis=0)).clip(1e-15)
         parts.append(projections[0] * np.sqrt(dof / unexplained))
     return np.concatenate(parts)

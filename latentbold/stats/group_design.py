@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -72,6 +73,10 @@ class GroupDesign:
 
     def partition(self) -> tuple[np.ndarray, np.ndarray]:
         """The same model as (tested, nuisance): the tested columns' weights are the effects."""
+        return self._partition
+
+    @cached_property
+    def _partition(self) -> tuple[np.ndarray, np.ndarray]:
         matrix = self.matrix.to_numpy(float)
         size = np.linalg.norm(matrix, axis=0)
         matrix, contrast = matrix / size, self.contrast / size

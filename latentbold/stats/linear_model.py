@@ -23,8 +23,8 @@ class LinearFit:
         What is left by the whole design, and by the nuisance alone.
     total : ndarray, shape (columns,)
         The data's sum of squares.
-    present : boolean ndarray, shape (participants, 1 or columns)
-        Who takes part in each column.
+    scale : ndarray, shape (participants, 1 or columns)
+        The root of each participant's weight; 0 for one who takes no part.
     """
 
     design: GroupDesign
@@ -35,8 +35,13 @@ class LinearFit:
     residuals: np.ndarray
     null_residuals: np.ndarray
     total: np.ndarray
-    present: np.ndarray
+    scale: np.ndarray
     weighted: bool
+
+    @property
+    def present(self) -> np.ndarray:
+        """Who takes part in each column."""
+        return self.scale > 0
 
     @property
     def dof(self) -> np.ndarray:
@@ -58,7 +63,7 @@ def fit(values: np.ndarray, design: GroupDesign, variances: np.ndarray | None = 
     """
     scale = np.ones((len(values), 1)) if variances is None else 1 / np.sqrt(variances)
     present = scale > 0
-    data = np.where(present, values, 0) * scale
+    data = values.astype(float) if variances is None else np.where(present, values, 0) * scale
     columns = np.column_stack(design.partition())
     basis = orthonormal_basis(columns, scale)
     length = dot(basis[0], columns[:, :1] * scale)
@@ -80,15 +85,17 @@ def fit(values: np.ndarray, design: GroupDesign, variances: np.ndarray | None = 
         residuals,
         null_residuals,
         total,
-        present,
+        scale,
         weighted=variances is not None,
     )
 
 
 def is_estimable(design: GroupDesign, present: np.ndarray) -> np.ndarray:
     """Mark the columns of `present` whose participants suffice to fit and test the design."""
-    basis = np.linalg.qr(design.matrix.to_numpy(float))[0]
     found = np.asarray(present.all(axis=0))
+    if found.all():
+        return found
+    basis = np.linalg.qr(design.matrix.to_numpy(float))[0]
     partial = present[:, ~found]
     products = partial.T @ np.einsum("ni,nj->nij", basis, basis).reshape(len(basis), -1)
     smallest = np.linalg.eigvalsh(products.reshape(-1, basis.shape[1], basis.shape[1]))[:, 0]
@@ -105,11 +112,23 @@ def orthonormal_basis(columns: np.ndarray, scale: np.ndarray) -> np.ndarray:
     return basis
 
 
+def plain_basis(design: GroupDesign) -> np.ndarray:
+    """A design's `LinearFit.basis` under equal weights, shape (regressors, participants)."""
+    columns = np.column_stack(design.partition())
+    return orthonormal_basis(columns, np.ones((len(columns), 1)))[..., 0]
+
+
 def project_out(data: np.ndarray, basis: np.ndarray) -> np.ndarray:
     """Remove from each column of `data` its part along an orthonormal basis."""
     for vector in basis:
         data = data - vector * dot(vector, data)
     return data
+
+
+def unit(data: np.ndarray) -> np.ndarray:
+    """Scale each column to unit length. One of zeros stays so."""
+    length = np.sqrt(dot(data, data))
+    return np.asarray(data / np.where(length > 0, length, 1))
 
 
 def dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from latentbold.stats.linear_model import LinearFit, dot
+from latentbold.stats.group_design import GroupDesign
 
 _TIE = 1e-5  # null statistics are in single precision, and a tie counts against the effect
 
@@ -30,7 +30,7 @@ class Rearrangements:
 
     Residuals are permuted where the nuisance model holds the mean, within the design's blocks
     where it holds each block's mean. Their signs are flipped where a mean is itself under test, or
-    where participants have different variances (a weighted fit, or `flips`). The first
+    where participants have different variances (`flips`). The first
     rearrangement changes nothing.
 
     Attributes
@@ -39,10 +39,9 @@ class Rearrangements:
         How many there are: all that exist if `exact`, and otherwise as many as were asked for.
     """
 
-    def __init__(self, fit: LinearFit, limit: int, seed: int, flips: bool = False) -> None:
-        design = fit.design
+    def __init__(self, design: GroupDesign, limit: int, seed: int, flips: bool = False) -> None:
         self.seed, self.size = seed, len(design.matrix)
-        self.flips = flips or fit.weighted or design.tests_mean
+        self.flips = flips or design.tests_mean
         self._groups = [np.arange(self.size)]
         if design.blocks is not None:
             members = design.blocks[:, None] == np.unique(design.blocks)
@@ -55,29 +54,21 @@ class Rearrangements:
         self.exact = possible <= limit
         self.count = min(possible, limit)
 
-        # Each projection is `weights @ data`, with the rearrangement in the weights alone.
-        length = np.sqrt(dot(fit.null_residuals, fit.null_residuals))
-        unit = fit.null_residuals / np.where(length > 0, length, 1)
-        self._basis = fit.basis[..., :1]
-        self.data = unit[None]
-        if fit.basis.shape[2] > 1:
-            self._basis, self.data = np.ones_like(self._basis), fit.basis * unit
-
     @property
     def kind(self) -> str:
         """What tables call these rearrangements: a key of `KINDS`."""
         return next(name for name, kind in KINDS.items() if kind == (self.flips, self.exact))
 
-    def weights(self, start: int, stop: int) -> np.ndarray:
-        """Rearranged basis vectors, shape (regressors, rearrangements, participants).
+    def weights(self, basis: np.ndarray, start: int, stop: int) -> np.ndarray:
+        """Rearrange a basis, one vector a row, to shape (regressors, rearrangements, participants).
 
-        `weights @ data` gives the projections of the rearranged unit-length residuals.
+        `weights @ residuals` gives the projections of the rearranged residuals.
         """
         indices = np.arange(start, min(stop, self.count))
         random = np.random.default_rng([self.seed, start])
         if self.flips:
-            return np.asarray(self._basis.transpose(0, 2, 1) * self._signs(indices, random))
-        return self._basis[:, self._orders(indices, random), 0]
+            return np.asarray(basis[:, None] * self._signs(indices, random))
+        return basis[:, self._orders(indices, random)]
 
     def _signs(self, indices: np.ndarray, random: np.random.Generator) -> np.ndarray:
         if self.exact:

@@ -10,8 +10,8 @@ from scipy import ndimage, optimize, stats
 
 from latentbold import group
 from latentbold.geometry.base import unmask
-from latentbold.group import variances
 from latentbold.group.clusters import Neighbourhood
+from latentbold.group.fitting import VoxelFit
 from latentbold.group.settings import CORRECTIONS
 from latentbold.stats import linear_model
 from latentbold.stats.permutation import Rearrangements
@@ -91,9 +91,11 @@ def test_freedman_lane_by_brute_force(noise, effect, tail, blocks):
 
 def test_two_groups_are_enumerated_once_each():
     design = group.group_design(pd.DataFrame({"g": list("abaabbabb")}), "g")
-    ways = Rearrangements(linear_model.fit(np.arange(9.0)[:, None], design), 1000, 0)
+    ways = Rearrangements(design, 1000, 0)
     assert (ways.exact, ways.count) == (True, 126)
-    assert len(np.unique(ways.weights(0, 126)[0] > 0, axis=0)) == 126
+    assert (
+        len(np.unique(ways.weights(linear_model.plain_basis(design), 0, 126)[0] > 0, axis=0)) == 126
+    )
 
 
 def test_tfce_matches_an_independent_implementation(noise):
@@ -147,7 +149,7 @@ def test_mixed_effects_maximise_the_restricted_likelihood_under_the_null(noise):
 def test_a_small_noisy_group_is_not_permuted(noise):
     maps = noise(20)
     design = group.group_design(pd.DataFrame({"g": ["a"] * 6 + ["b"] * 14}), "g")
-    assert variances.understatement(linear_model.fit(maps.values, design)) < 1.15
+    assert VoxelFit(maps, design, None, 1).understatement < 1.15
     maps.values[:6] *= 2
     result = group.infer(maps, design, group.Settings(permutations=50), equal_variances=True)
     assert result.details["rearranged"] == "sign flips"

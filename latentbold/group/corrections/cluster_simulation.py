@@ -26,7 +26,7 @@ def correct(search: Search) -> Corrected:
     from latentbold.group import simulation, smoothness
     from latentbold.stats.permutation import p_values
 
-    settings, residuals = search.settings, smoothness.standardize(search.residuals)
+    settings, residuals = search.settings, search.fit.residuals()
     noise: smoothness.MixedAcf | np.ndarray
     if settings.acf == "mixed":
         noise = smoothness.mixed_acf(residuals, search.mask, search.voxel_mm)

@@ -25,7 +25,7 @@ def correct(search: Search) -> Corrected:
         return search.neighbourhood.enhance(heights, search.two_tailed)
 
     p, details = search.permute(
-        enhance(search.as_t(search.sign * search.fit.statistic)),
+        enhance(search.as_t(search.sign * search.statistic)),
         lambda maps: np.array([enhance(row).max() for row in maps]),
     )
     return search.by_voxel(p, **details)
