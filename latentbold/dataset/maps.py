@@ -47,6 +47,7 @@ class MapsTable:
                 f"Too few participants: {path.name} gives {len(self.participants)} "
                 f"({listing(self.participants)}), and a group test needs at least 3."
             )
+        self.has_variances = bool(self.table["variance"].notna().any())
         self.space = single_space(self.table) or plan.data.space
 
     def covariates(self) -> tuple[pd.DataFrame, dict[str, str]]:

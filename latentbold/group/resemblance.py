@@ -18,8 +18,10 @@ def pair_correlation(pair: Pair, threads: int) -> tuple[float, float]:
     """Read two contrasts' maps, and give their `residual_correlation` around their means."""
     first, second = pair.maps
     paths, masks = [*first.paths, *second.paths], [*first.masks, *second.masks]
-    values = load_maps(paths, masks, threads=threads, min_coverage=1).values.astype(float)
-    left, right = (part - part.mean(axis=0) for part in np.split(values, [len(first.paths)]))
+    values = load_maps(paths, masks, threads=threads, min_coverage=1).values
+    left, right = np.split(values, [len(first.paths)])
+    for part in (left, right):
+        part -= part.mean(axis=0, dtype=float)
     return residual_correlation(left, right, pair.rows)
 
 

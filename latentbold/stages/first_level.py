@@ -6,11 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from latentbold.core import limits
 from latentbold.core.files import label
 from latentbold.dataset import Dataset
-from latentbold.geometry.images import open_image
-from latentbold.geometry.maps import read_mask
 from latentbold.plan.first_level import Variant
 from latentbold.stages.analysis import Analysis
 from latentbold.stages.locks import remember
@@ -92,19 +89,6 @@ def fit(
         evidence=of_kind(EvidenceMaps),
         series=of_kind(RegionSeries),
     )
-
-
-def memory_gb(analysis: Analysis[Dataset], participant: str, threads: int) -> float:
-    """Estimate the peak memory of `fit`, with a margin."""
-    runs = analysis.source.runs(participant)
-    voxels = int(read_mask(runs[0].mask).sum())
-    volumes = max(open_image(run.bold).shape[-1] for run in runs)
-    glms = [analysis.plan.glm[variant.glm] for variant in analysis.plan.variants]
-    copies = min(len({(glm.smoothing_fwhm, glm.scaling == "none") for glm in glms}), 2)
-    kept = sum(len(glm.regressors()) + 2 * len(glm.contrasts) + 2 for glm in glms)
-    at_once = min(threads, len(runs), limits.RUNS_AT_ONCE)
-    numbers = at_once * (copies * volumes + 2 * kept + 100) + 3 * kept
-    return 0.35 + 1.2 * 4 * voxels * numbers / 2**30
 
 
 def collect(

@@ -16,6 +16,7 @@ from latentbold.stages import (
     group_checks,
     hypotheses,
     locks,
+    memory,
     model_selection,
     pages,
     regional,
@@ -75,7 +76,7 @@ class Step:
     after: Sequence[type[Product]] = ()
     when: Callable[[Analysis[Any]], object] = lambda _: True
     each: Callable[[Analysis[Any]], Sequence[Any]] | None = None
-    memory_gb: Callable[[Analysis[Any], Any, int], float] = lambda *_: 0.3
+    memory_gb: Callable[[Analysis[Any], Any, int], float] = lambda *_: memory.PROCESS
     quick: bool = False
     after_all: bool = False
 
@@ -93,7 +94,15 @@ def participants(analysis: Analysis[Any]) -> list[str]:
 _GROUP: dict[str, type[Product]] = {"sample": SavedSample, "groundwork": Groundwork}
 STEPS = [
     Step("Behaviour", fits.fit, {FIT, *IMAGING}, when=lambda a: a.plan.behavior),
-    Step("Designs", designs.build, IMAGING, {"fits": Fits}, each=participants, quick=True),
+    Step(
+        "Designs",
+        designs.build,
+        IMAGING,
+        {"fits": Fits},
+        each=participants,
+        memory_gb=memory.designs,
+        quick=True,
+    ),
     Step(
         "Hashes",
         first_level.hash_images,
@@ -145,7 +154,7 @@ STEPS = [
         {"designs": ParticipantDesigns},
         after=[DesignReview, Groundwork, ImageHashes],
         each=participants,
-        memory_gb=first_level.memory_gb,
+        memory_gb=memory.first_level,
     ),
     Step(
         "Regional fits",
@@ -177,7 +186,7 @@ STEPS = [
         _GROUP,
         when=lambda a: a.is_group,
         each=voxelwise.independent_tests,
-        memory_gb=lambda *_: 0.8,
+        memory_gb=memory.group_test,
     ),
     Step(
         "Conjunctions",
@@ -185,6 +194,7 @@ STEPS = [
         {GROUP, INFER},
         {"sample": SavedSample, "tests": GroupMap},
         when=lambda a: a.is_group and a.plan.conjunction,
+        memory_gb=memory.largest_test,
     ),
     Step(
         "Index of tests",
@@ -192,6 +202,7 @@ STEPS = [
         {GROUP, INFER},
         {**_GROUP, "tests": GroupMap, "conjunctions": Conjunctions},
         when=lambda a: a.is_group,
+        memory_gb=memory.largest_test,
     ),
     Step(
         "Model selection",
@@ -199,6 +210,7 @@ STEPS = [
         {GROUP},
         {"maps": ParticipantMaps, "fitted": ParticipantRegions, "groundwork": Groundwork},
         when=lambda a: a.is_group and a.plan.model_selection,
+        memory_gb=memory.model_selection,
     ),
     Step(
         "Circularity",
@@ -206,6 +218,7 @@ STEPS = [
         {GROUP, INFER},
         {**_GROUP, "tests": GroupIndex},
         when=lambda a: a.is_group and (a.plan.roi or a.plan.conjunction),
+        memory_gb=memory.largest_test,
         quick=True,
     ),
     Step(

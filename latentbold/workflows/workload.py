@@ -10,9 +10,11 @@ from typing import cast
 from latentbold.core.errors import for_each
 from latentbold.dataset import Dataset
 from latentbold.geometry.images import open_image
-from latentbold.stages import first_level
+from latentbold.stages import first_level, memory
 from latentbold.stages.analysis import Analysis, Command
+from latentbold.stages.voxelwise import Tested, tests_of
 from latentbold.store.folder import OutOfDate, Store
+from latentbold.store.names import split_contrast
 from latentbold.store.publish import needs_draft
 from latentbold.workflows.tasks import Files, Task, perform, tasks_of
 
@@ -21,11 +23,15 @@ from latentbold.workflows.tasks import Files, Task, perform, tasks_of
 START_MINUTES = 10
 PER_MILLION_VALUES = 0.15
 PER_MILLION_VALUES_AND_GLM = 0.05
+PER_BILLION_VALUES_AND_REGRESSOR = 3
+PER_BILLION_VOLUMES_AND_REGRESSOR_SQUARED = 60  # a third of it to build the design
+PER_BILLION_VOXELS_AND_ESTIMATE_CUBED = 1
 PER_FIT = 10
 PER_PAGE = 10
+PER_MILLION_VOXELS_AND_MAP = 0.25  # and regressor: to read the maps, and weight them
 PER_MILLION_VOXELS_AND_PERMUTATION = 0.02
 TFCE_FACTOR = 30
-BASE_GB = 1.0
+BASE_GB = 0.7
 
 
 @dataclass(frozen=True)
@@ -46,28 +52,48 @@ class Needs:
 
 
 def estimate(analysis: Analysis[Dataset], threads: int) -> Needs:
-    """Size the jobs from the images' headers."""
-    plan, dataset, count = analysis.plan, analysis.source, len(analysis.source.participants)
-    participants = analysis.participants
-    shapes = for_each(lambda p: [open_image(r.bold).shape for r in dataset.runs(p)], participants)
-    values = max(sum(map(math.prod, runs)) for runs in shapes) / 1e6
-    voxels = math.prod(shapes[0][0][:3]) / 1e6
-    fitting = values * (PER_MILLION_VALUES + PER_MILLION_VALUES_AND_GLM * len(plan.variants))
-    behaviour = count * PER_FIT * (1 + len(plan.behavior))
-    permutations = sum(
-        len(test.tested(plan.t_contrasts))
-        * test.permutations
-        * (TFCE_FACTOR if test.correction == "tfce" else 1)
-        for test in plan.group_tests.values()
-    )
-    testing = PER_MILLION_VOXELS_AND_PERMUTATION * voxels * permutations * max(1, count / 30)
-    memory = max(first_level.memory_gb(analysis, name, threads) for name in participants)
-    maps_gb = 10 * 8 * voxels * 1e6 * count / 2**30 / 4  # ten copies of the quarter that is brain
+    """Size the jobs from the images' headers and the plan."""
+    plan, participants = analysis.plan, analysis.participants
+    count = len(analysis.source.participants)
+    volumes = max(for_each(lambda who: sum(memory.volumes_of(analysis, who)), participants))
+    grid = math.prod(open_image(analysis.source.runs(participants[0])[0].bold).shape[:3])
+    brain, designing = memory.voxels_of(analysis), 0.0
+    fitting = PER_MILLION_VALUES * grid * volumes / 1e6
+    for glm in (plan.glm[variant.glm] for variant in plan.variants):
+        width, pooled = len(glm.regressors()), memory.pooled_estimates(glm)
+        solving = PER_BILLION_VOLUMES_AND_REGRESSOR_SQUARED * volumes * width**2 / 1e9
+        designing += solving / 3
+        fitting += solving + PER_MILLION_VALUES_AND_GLM * grid * volumes / 1e6
+        fitting += PER_BILLION_VALUES_AND_REGRESSOR * brain * volumes * width / 1e9
+        fitting += PER_BILLION_VOXELS_AND_ESTIMATE_CUBED * brain * pooled**3 / 1e9
+    behaviour = count * (PER_FIT * (1 + len(plan.behavior)) + designing)
+    testing = sum(_test_seconds(analysis, tested, grid / 1e6) for tested in tests_of(analysis))
+    designs = max(memory.designs(analysis, who, 1) for who in participants)
+    maps = max(memory.first_level(analysis, who, threads) for who in participants)
+    tests = memory.largest_test(analysis, None, 1) * threads
+    if plan.model_selection:
+        tests = max(tests, memory.model_selection(analysis, None, threads))
     return Needs(
-        Need(BASE_GB * threads + count / 200, START_MINUTES + behaviour / 60),
-        Need(BASE_GB / 2 + memory, START_MINUTES + fitting / 60),
-        Need((BASE_GB + maps_gb) * threads, START_MINUTES + (testing + PER_PAGE * count) / 60),
+        Need((BASE_GB + designs) * threads + count / 200, START_MINUTES + behaviour / 60),
+        Need(BASE_GB + maps, START_MINUTES + fitting / 60),
+        Need(BASE_GB * threads + tests, START_MINUTES + (testing + PER_PAGE * count) / 60),
     )
+
+
+def _test_seconds(analysis: Analysis[Dataset], tested: Tested, million_voxels: float) -> float:
+    """A test is repeated at each value of a sweep."""
+    plan = analysis.plan
+    test = plan.group_tests[tested.name]
+    size, regressors = (
+        memory.sample_size(analysis, test.studies),
+        len(test.covariates or test.design),
+    )
+    permutations = test.permutations * (TFCE_FACTOR if test.correction == "tfce" else 1)
+    seconds = PER_MILLION_VOXELS_AND_PERMUTATION * permutations * max(1, size / 30)
+    seconds += PER_MILLION_VOXELS_AND_MAP * size * (2 if test.paired else 1)
+    glms = {split_contrast(plan, each)[0] for each in test.paired or [tested.contrast]}
+    repeats = 1 + sum(bool(each.parameter) and each.glm in glms for each in plan.variants)
+    return seconds * million_voxels * (1 + regressors) * repeats
 
 
 def unfinished(analysis: Analysis[Dataset]) -> list[str]:
