@@ -8,9 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from nipype.pipeline import plugins
-
-from latentbold.core.errors import InputError, combined, unknown
+from latentbold.core.errors import InputError, combined
 from latentbold.report.results import Results
 from latentbold.stages.analysis import Analysis, Command
 from latentbold.stages.preflight import refuse_mistakes
@@ -18,6 +16,7 @@ from latentbold.store.description import Description
 from latentbold.store.folder import Store
 from latentbold.workflows.graph import build_workflow
 from latentbold.workflows.nodes import OUTCOME
+from latentbold.workflows.plugins import PROGRAMS, find_plugin
 from latentbold.workflows.resources import Resources
 from latentbold.workflows.scheduler import LocalPlugin
 from latentbold.workflows.tasks import Outcome
@@ -32,9 +31,8 @@ def execute(
 
     Those with a `damaged` image fail, and the others are still fitted.
     """
-    known = [name.removesuffix("Plugin") for name in dir(plugins) if name.endswith("Plugin")]
-    if resources.plugin and resources.plugin not in known:
-        raise unknown("Nipype plugin", resources.plugin, known)
+    if resources.plugin:
+        resources = replace(resources, plugin=find_plugin(resources.plugin))
     damaged, wanted = damaged or {}, replace(analysis, nprocs=resources.nprocs)
     if damaged:
         sound = [name for name in analysis.participants if name not in damaged]
@@ -97,7 +95,7 @@ def _run(analysis: Analysis[Any], resources: Resources) -> list[Outcome]:
         nipype_log.setLevel(logging.CRITICAL)  # it prints five lines a node, and every traceback
         try:
             workflow.run(resources.plugin or LocalPlugin(resources), limits)
-        except RuntimeError as error:
+        except (RuntimeError, IndexError) as error:  # the latter, if sbatch gave no job id
             crash = error
         finally:
             nipype_log.setLevel(level)
@@ -105,5 +103,10 @@ def _run(analysis: Analysis[Any], resources: Resources) -> list[Outcome]:
             pickle.loads(path.read_bytes()) for path in sorted(Path(scratch).rglob(OUTCOME))
         ]
     if crash and not (resources.plugin and any(each.problem for each in outcomes)):
+        if PROGRAMS.get(resources.plugin or ""):
+            raise InputError(
+                f"--plugin {resources.plugin} could not run a job. Check that the queue takes "
+                f"jobs, and that its nodes see {resources.work}, which has any crash files."
+            )
         raise crash
     return outcomes

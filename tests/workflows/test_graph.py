@@ -63,7 +63,8 @@ def test_a_failure_under_another_plugin_is_told_as_under_ours(bids, tmp_path):
     edit(bids / "code/latentbold.toml", '["rpe"]', '{ rpe = "rep" }')
     words = bids, tmp_path / "out", "group", "--plugin"
     assert "no column 'rep'" in latentbold(*words, "Linear", status=2).stderr
-    assert "Did you mean 'SLURM'" in latentbold(*words, "slurm", status=2).stderr
+    assert "Did you mean 'SLURM'" in latentbold(*words, "slurn", status=2).stderr
+    assert "Available: Linear" in latentbold(*words, "SLURMGraph", status=2).stderr
 
 
 def test_a_labs_workflow_that_fails_keeps_the_finished_results(bids, out, study, tmp_path):
