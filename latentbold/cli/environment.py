@@ -28,7 +28,8 @@ def prepare() -> None:
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
     gc.set_threshold(20_000)  # at Python's default, collections take a tenth of the imports' time
     if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(encoding="utf-8")  # a printed plan must be UTF-8 in any locale
+        # A printed plan must be UTF-8 in any locale, and a folder's name must come out as it is.
+        sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")
     log = logging.getLogger("latentbold")
     log.handlers = [_Lines()]
     log.setLevel(logging.INFO)

@@ -63,6 +63,8 @@ def main() -> NoReturn:
     except OSError as error:
         if error.errno in (errno.EACCES, errno.EROFS, errno.ENOTDIR):
             _fail(2, f"{error.filename}: {error.strerror}. Choose a place that you can write to.")
+        if error.errno == errno.ENAMETOOLONG:
+            _fail(2, f"{error.filename}: {error.strerror}. Shorten the names that it is made of.")
         if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise
         _fail(1, f"The disk is full ({error.strerror}). Free some space. {AGAIN}")

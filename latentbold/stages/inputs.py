@@ -1,6 +1,7 @@
 """Settle what an analysis runs on and who takes part, and check it before any work."""
 
 import logging
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -69,6 +70,7 @@ def on_maps(maps: Path, plan: Plan, out: Path, report: bool) -> Analysis[MapsTab
     if plan.model_selection:
         raise InputError("model_selection needs first-level evidence, which `infer` does not have.")
     source, subject = MapsTable(maps, plan), "a table of maps"
+    _require_listable(source, out)
     everyone = source.participants
     return _checked(Analysis(Command.INFER, plan, source, subject, everyone, Store(out), report))
 
@@ -81,6 +83,17 @@ def _checked(analysis: Analysis[Source]) -> Analysis[Source]:
     if isinstance(analysis.source, MapsTable):
         paths += map(Path, analysis.source.table["path"])
     return replace(analysis, read_from=whole_sources(paths, analysis.store.out))
+
+
+def _require_listable(maps: MapsTable, out: Path) -> None:
+    """OUT lists the maps in a table, by their paths from there."""
+    for folder in {Path(path).parent for path in maps.table["path"]}:
+        try:
+            os.path.relpath(folder, os.path.realpath(out)).encode()
+        except UnicodeEncodeError:
+            raise InputError(
+                f"The name of {folder} is not UTF-8, so a table cannot hold it. Rename the folder."
+            ) from None
 
 
 def _chosen(dataset: Dataset, labels: Sequence[str], everyone: bool) -> list[str]:
