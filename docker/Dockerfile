@@ -22,8 +22,10 @@ RUN pip install --no-cache-dir --no-deps -r /opt/latentbold/requirements.txt
 COPY setup.cfg pyproject.toml README.md LICENSE docker/warm.sh /tmp/source/
 COPY latentbold /tmp/source/latentbold
 # The cache also holds only for its sources' exact times, which image formats round to seconds.
+# The link is for Boutiques, whose login shell resets PATH.
 RUN pip install --no-cache-dir --no-deps /tmp/source \
     && pip check \
+    && ln -s /opt/latentbold/bin/latentbold /usr/local/bin/latentbold \
     && find /opt/latentbold/lib/*/site-packages/latentbold -name '*.py' -exec touch -d @1700000000 {} + \
     && python -m compileall -q /opt/latentbold/lib/*/site-packages/latentbold \
     && bash /tmp/source/warm.sh \
