@@ -1,7 +1,6 @@
 """The commands that set a study up, register it and send it to a cluster."""
 
 import json
-import os
 from pathlib import Path
 from typing import Any
 
@@ -172,15 +171,15 @@ def submit(**given: Any) -> None:
     each wait for the one before. Scripts and logs go to OUT/slurm.
     """
     from latentbold.cli import settings
+    from latentbold.core.files import require, without_dots
 
-    given = {key: v.absolute() if isinstance(v, Path) else v for key, v in given.items()}
+    given = {key: without_dots(v) if isinstance(v, Path) else v for key, v in given.items()}
     arguments = settings.dataset_arguments(given)
     use_writable_caches(given["work_dir"] or given["out"] / ".work")
-    from latentbold.core.files import require
     from latentbold.dataset import Dataset
     from latentbold.stages.analysis import Command
     from latentbold.stages.inputs import on_dataset
-    from latentbold.workflows import slurm
+    from latentbold.workflows import sbatch, slurm
 
     flags = ["--no-report"] if given["no_report"] else []
     for key, flag in PASSED_ON.items():
@@ -188,7 +187,7 @@ def submit(**given: Any) -> None:
         flags += [f"{flag}={value}" for value in values if value is not None]
     named = [given[key] for key in PASSED_ON if isinstance(given[key], Path)]
     paths = [given["bids"], given["out"], *named, *arguments["plan"].files]
-    folders = {Path(os.path.normpath(path.parent if path.is_file() else path)) for path in paths}
+    folders = {path.parent if path.is_file() else path for path in paths}
     if given["container"] and not given["dry_run"]:
         require(given["container"])
     if given["work_dir"]:
@@ -202,6 +201,6 @@ def submit(**given: Any) -> None:
     dataset = Dataset(given["bids"], arguments["plan"], given["derivatives"])
     analysis, damaged = on_dataset(Command.CHECK, dataset, given["out"], given["labels"], False)
     scripts = slurm.write_jobs(analysis, damaged, flags, cluster)
-    states = ["written"] * len(scripts) if given["dry_run"] else slurm.submit(scripts)
+    states = ["written"] * len(scripts) if given["dry_run"] else sbatch.submit(scripts)
     for script, state in zip(scripts, states, strict=True):
-        click.echo(f"{script}: {state if given['dry_run'] else f'job {state}'}")
+        click.echo(f"{script.path}: {state if given['dry_run'] else f'job {state}'}")

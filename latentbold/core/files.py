@@ -122,6 +122,13 @@ def new_folder(path: Path) -> Iterator[Path]:
         shutil.rmtree(partial, ignore_errors=True)
 
 
+def without_dots(path: Path) -> Path:
+    """Give the same place as an absolute path with no `..`. Links after the last `..` are kept."""
+    parts = path.absolute().parts
+    cut = max((index + 1 for index, part in enumerate(parts) if part == ".."), default=1)
+    return Path(*parts[:cut]).resolve().joinpath(*parts[cut:])
+
+
 def label(name: str) -> str:
     """Reduce a name to a BIDS label: ``win_minus loss`` becomes ``winMinusLoss``."""
     first, *others = re.findall("[A-Za-z0-9]+", name) or [name.encode().hex()]

@@ -21,7 +21,7 @@ from latentbold.core.files import label, write_atomic
 
 log = logging.getLogger("latentbold")
 TURNS = ".turns"
-LEASE_SECONDS = 90  # NFS may show another node a file's old times for 60 s
+LEASE_SECONDS = 30
 _HEARTBEAT_SECONDS = 1
 
 
