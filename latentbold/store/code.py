@@ -15,6 +15,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache, partial
 from importlib.metadata import version
+from importlib.util import resolve_name
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -183,7 +184,9 @@ class _Module:
                 self._statements[_LOOSE].remove(statement)
                 for module, names in ast.literal_eval(listed).items():
                     for name in names.split():
-                        self._imports[name].append(Definition(self.name + module, name))
+                        self._imports[name].append(
+                            Definition(resolve_name(module, self.name), name)
+                        )
 
 
 _module = cache(_Module)

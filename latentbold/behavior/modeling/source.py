@@ -44,7 +44,10 @@ def _describe(value: Any, names: list[str], seen: set[int]) -> Iterator[object]:
             names = names_in(function.__code__)
             used = [function.__globals__[name] for name in names if name in function.__globals__]
             cells = [cell.cell_contents for cell in function.__closure__ or ()]
-            parts = (function.__code__, function.__defaults__, *used, *cells)
+            code = function.__code__
+            if function.__doc__ and code.co_consts[0] == function.__doc__:  # it computes nothing
+                code = code.replace(co_consts=("", *code.co_consts[1:]))
+            parts = (code, function.__defaults__, *used, *cells)
             yield from _describe(parts, names, seen)
     elif isinstance(value, CodeType):
         yield value.co_code, value.co_names
