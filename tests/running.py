@@ -30,10 +30,11 @@ _SERVER.set_forkserver_preload(
 )
 
 
-def latentbold(*arguments, status=0, **options):
+def latentbold(*arguments, status=0, before=None, **options):
     """Run a command, require its exit status, and return the finished process.
 
-    With `options` for `subprocess.run`, it starts Python afresh.
+    With `options` for `subprocess.run`, it starts Python afresh. Otherwise its process first calls
+    any function `before`. A `status` of None allows any.
     """
     words, environment = list(map(str, arguments)), os.environ | ONE_PROCESSOR
     if options:
@@ -42,24 +43,24 @@ def latentbold(*arguments, status=0, **options):
             [*COMMAND, *words], capture_output=True, text=True, timeout=600, **options
         )
     else:
-        done = _forked(words, environment)
-    assert done.returncode == status, done.stdout + done.stderr
+        done = _forked(words, environment, before)
+    assert status in (None, done.returncode), done.stdout + done.stderr
     assert "Traceback" not in done.stderr, done.stderr
     return done
 
 
-def _forked(words, environment):
+def _forked(words, environment, before):
     with tempfile.TemporaryDirectory() as folder:
         streams = [Path(folder, name) for name in ("stdout", "stderr")]
-        process = _SERVER.Process(target=_main, args=(words, environment, streams))
+        process = _SERVER.Process(target=_main, args=(words, environment, streams, before))
         process.start()
         process.join(600)
         process.kill()
-        said = [path.read_text() for path in streams]
+        said = [path.read_text(errors="surrogateescape") for path in streams]
     return subprocess.CompletedProcess(words, process.exitcode, *said)
 
 
-def _main(words, environment, streams):
+def _main(words, environment, streams, before):
     from latentbold.cli.main import main
 
     for number, path in enumerate(streams, start=1):
@@ -67,6 +68,8 @@ def _main(words, environment, streams):
     os.environ.clear()
     os.environ.update(environment)
     sys.argv = ["latentbold", *words]
+    if before:
+        before()
     main()
 
 
