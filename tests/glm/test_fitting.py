@@ -9,9 +9,11 @@ from nilearn.image import smooth_img
 from scipy import stats
 from scipy.linalg import null_space
 
+from latentbold import glm, regressors
 from latentbold.core.errors import InputError
 from latentbold.glm import Model, cross_validated_evidence, fit_glms
 from latentbold.regressors import concatenated, cosine_drift, design_matrix
+from latentbold.stats.decomposition import svd
 
 EFFECTS = {"a": 1.0, "b": 3.0, "c": -2.0}
 DIFFERENCE = {"d": [{"a": 1, "b": -1}]}
@@ -208,3 +210,30 @@ def test_blank_volumes_give_the_fit_of_censored_ones(fill):
     values[..., 0], values[..., 6:] = 0, 0
     with pytest.raises(InputError, match=r"blank volumes of an image \(1, 7 to 80\).*too few"):
         fit(values, design)
+
+
+def test_four_hundred_single_trials():
+    """With this seed, LAPACK's quick SVD did not converge on the whitened design."""
+    rng, names = np.random.default_rng(30), [f"t{n}" for n in range(400)]
+    onsets = np.arange(400) * 2370 / 400 + rng.uniform(0, 0, 400)
+    events = pd.DataFrame({"onset": onsets, "duration": 0.0, "trial_type": names, "run": 1})
+    spec = {"events": {name: {} for name in names}, "contrasts": {"a": "t0"}}
+    design = regressors.build_design(events, [regressors.RunTiming(1, 1200, 2.0)], spec)
+    data = (1000 + 5 * rng.normal(size=(6, 6, 6, 1200))).astype("f4")
+    model = glm.Model(design.matrices, design.contrasts, design.task)
+    fit = glm.fit_glms(
+        [nib.Nifti1Image(data, np.diag([3.0, 3, 3, 1]))], np.ones((6, 6, 6), bool), {"m": model}
+    )
+    percent = 100 * data.reshape(-1, 1200).T / data.reshape(-1, 1200).mean(axis=1)
+    least_squares = np.linalg.lstsq(design.matrices[0].to_numpy(), percent)[0][0]
+    assert np.corrcoef(fit.contrasts["m"]["a"].maps["effect"], least_squares)[0, 1] > 0.999
+
+
+def test_the_decomposition_has_a_second_method(monkeypatch):
+    def fail(*_, **__):
+        raise np.linalg.LinAlgError
+
+    monkeypatch.setattr(np.linalg, "svd", fail)
+    matrix = np.random.default_rng(0).normal(size=(9, 4))
+    left, lengths, right = svd(matrix)
+    np.testing.assert_allclose(left * lengths @ right, matrix)

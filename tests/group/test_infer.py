@@ -27,9 +27,11 @@ from scipy import ndimage, stats
 
 from latentbold.core.errors import InputError
 from latentbold.group.settings import Correction
-from latentbold.plan import load_plan
+from latentbold.plan import Plan, load_plan
 from latentbold.report.sections import hypotheses, maps, regions
+from latentbold.stages.inputs import on_maps
 from latentbold.store.folder import Store
+from latentbold.workflows.graph import build_workflow
 
 QUICK = "permutations = 200\n"
 REGIONS = f"""
@@ -391,3 +393,12 @@ def test_a_region_known_beforehand_may_match_a_sharp_effect_exactly(tmp_path, ta
     )
     assert ((image(out, "contrast-noise_test-m_desc-clusters") > 0) == cube).all()
     assert read_tsv(out / "hypotheses.tsv")["verdict"][0] == "supported"
+
+
+def test_a_tests_memory_is_reckoned_from_its_maps(tmp_path):
+    save(tmp_path / "map.nii", np.ones((60, 60, 60)))
+    rows = [(f"sub-{n}", "a", f"{n}.nii" if n else "map.nii") for n in range(1000)]
+    write_table(tmp_path, pd.DataFrame(rows, columns=["participant_id", "contrast", "path"]))
+    analysis = on_maps(tmp_path / "maps.tsv", Plan(), tmp_path / "out", False)
+    (node,) = (n for n in build_workflow(analysis, 3)._graph if n.name.startswith("group_tests"))
+    assert 3 < node.mem_gb / (1000 * 60**3 * 4 / 2**30) < 4

@@ -1,8 +1,10 @@
 """The permutation engine against plain, slow calculations."""
 
+import tracemalloc
 from dataclasses import replace
 from itertools import permutations, product
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
 import pytest
@@ -10,8 +12,10 @@ from scipy import ndimage, optimize, stats
 
 from latentbold import group
 from latentbold.geometry.base import unmask
+from latentbold.group import fitting
 from latentbold.group.clusters import Neighbourhood
 from latentbold.group.fitting import VoxelFit
+from latentbold.group.permutation import NullModel
 from latentbold.group.settings import CORRECTIONS
 from latentbold.stats import linear_model
 from latentbold.stats.permutation import Rearrangements
@@ -195,3 +199,56 @@ def test_random_field_p_values_stay_valid_in_a_sieve_of_a_region(noise):
         settings = group.Settings(correction, cluster_p=0.05)
         values = group.infer(maps, settings=settings, region=sieve).values
         assert 0 < values["pcorr"].min() <= values["pcorr"].max() <= 1
+
+
+@pytest.mark.parametrize("case", ["mean", "weights and covariates", "paired", "cluster_rft"])
+def test_a_test_takes_under_three_times_its_maps(monkeypatch, case):
+    monkeypatch.setattr(
+        fitting, "_NUMBERS_A_BLOCK", 2**14
+    )  # as small beside these as beside a brain
+    random, inside = np.random.default_rng(0), np.pad(np.ones((20, 20, 20), bool), 4)
+
+    def images(draw):
+        return [
+            nib.Nifti1Image((draw(inside.shape) * inside).astype("f4"), np.eye(4))
+            for _ in range(300)
+        ]
+
+    maps, design = images(random.standard_normal), None
+    others = images(lambda shape: 1 + random.random(shape)) if case[0] in "wp" else []
+    if case == "weights and covariates":
+        design = group.group_design(
+            pd.DataFrame(random.normal(size=(300, 4)), columns=list("abcd"))
+        )
+    settings = group.Settings(case if case == "cluster_rft" else "cluster_mass", permutations=50)
+
+    def run(count):
+        data = group.load_maps(maps[:count], variances=others[:count] if design else None)
+        data = data.minus(group.load_maps(others[:count])) if case == "paired" else data
+        return group.infer(data, design if count == 300 else None, settings)
+
+    run(10)  # so that imports and compiling are not counted
+    tracemalloc.start()
+    try:
+        assert run(300).details["n_searched"] == inside.sum()
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < 3 * 4 * inside.sum() * len(maps + others)
+
+
+def test_weighted_sign_flips_equal_a_refit_of_each(noise):
+    maps, random = noise(9, shape=(4, 4, 4)), np.random.default_rng(1)
+    within = random.lognormal(0, 1.5, maps.values.shape)
+    design = group.group_design(pd.DataFrame(random.normal(size=(9, 2)), columns=["x", "y"]), "x")
+    fit = VoxelFit(replace(maps, variances=within, min_coverage=1), design, None, 1)
+    (whole,) = fit.each(lambda block: block)
+    ways = Rearrangements(design, 512, 0, flips=True)
+    null = NullModel(fit, np.ones(len(fit.columns), bool), True).distribution(
+        ways, lambda t: t[:, 7], 1
+    )
+    matrix = design.matrix.to_numpy() * whole.scale[:, [7]]
+    signs = ways.weights(np.ones((1, 9)), 0, 512)[0]
+    beta, squares, *_ = np.linalg.lstsq(matrix, (signs * whole.null_residuals[:, 7]).T)
+    expected = beta[1] / np.sqrt(np.linalg.inv(matrix.T @ matrix)[1, 1] * squares / 6)
+    assert null == pytest.approx(expected, rel=1e-3, abs=1e-4)
