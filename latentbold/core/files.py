@@ -87,18 +87,13 @@ def write_atomic(path: Path, content: bytes | str) -> Path:
     return path
 
 
-def copy_atomic(source: Path, path: Path) -> Path:
-    """Copy a file so that it appears whole or not at all."""
-    return write_atomic(path, source.read_bytes())
-
-
 def link(source: Path, path: Path) -> None:
     """Make a path stand for a file: as a relative link or, on a disk without links, as a copy."""
     path.unlink(missing_ok=True)
     try:
         path.symlink_to(os.path.relpath(source, path.parent))
     except OSError:
-        copy_atomic(source, path)
+        write_atomic(path, source.read_bytes())
 
 
 @contextmanager

@@ -8,7 +8,6 @@ import shutil
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
-from latentbold.core.files import copy_atomic
 from latentbold.store.description import DESCRIPTION, Description
 from latentbold.store.folder import DRAFT, Store
 from latentbold.store.records import Record
@@ -57,7 +56,7 @@ class Publication:
 
     def carry_out(self, mark_unfinished: Callable[[], None]) -> None:
         """Change OUT. Where other jobs may be reading the draft, its files are copied."""
-        place = copy_atomic if self._shared else Path.replace
+        place = self._copy if self._shared else Path.replace
         with lease(self._out.root / TURNS / "publishing"):
             self._out.taken_over(self._coming)  # stop at a user's file before anything changes
             if self.changes_results:
@@ -67,6 +66,10 @@ class Publication:
                 self._out.put(slot, record, files, place)
             for slot in self._leaving:
                 self._out.remove(slot)
+
+    def _copy(self, source: Path, target: Path) -> None:
+        """Copy by way of the draft, so that a kill leaves no part of a file among the results."""
+        Path(shutil.copyfile(source, self._draft.root / "publishing.part")).replace(target)
 
 
 def is_spent(store: Store) -> bool:
