@@ -35,11 +35,13 @@ log = logging.getLogger("latentbold")
 
 
 def refuse_mistakes(analysis: Analysis[Any]) -> None:
-    """Raise them all as one error. A plan that OUT has already run is not checked twice."""
+    """Raise them all as one error. A plan that OUT has already finished is not checked twice."""
     plan, out = analysis.plan, analysis.store.out
+    if not plan.behavior:  # then the steps that check the plan are the first anyway
+        return
     held = Description.find(out)
-    if not plan.behavior or (held and held.plan == plan.resolved(out)):
-        return  # without fits, the steps that check the plan are the first anyway
+    if held and held.finished and (held.input, held.plan) == (analysis.subject, plan.resolved(out)):
+        return
     setups = dict(zip(plan.behavior, for_each(partial(setup_of, plan), plan.behavior), strict=True))
     names = _Names(analysis, setups)
     checks: list[Callable[[], None]] = [partial(names.summary, name) for name in plan.summary]
