@@ -13,7 +13,6 @@ from latentbold.store.maps import MapIndex
 from latentbold.store.pages import Published, QualityPage, Report, Settled
 from latentbold.store.publish import Publication, discard_draft, is_spent
 from latentbold.store.sources import require_unchanged
-from latentbold.store.turns import require_turn
 
 
 def clean_up(analysis: Analysis[Any]) -> Settled:
@@ -44,7 +43,7 @@ def publish(
 ) -> Published:
     """Move a draft's results to OUT, and mark OUT as finished after a whole analysis."""
     store = analysis.store
-    require_turn(store.out, analysis.identity)
+    store.require_undisturbed()
     require_unchanged(analysis.read_from)
     store.changed = store.root == store.out
     moved = store.root == store.out or _move(analysis)

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -16,7 +17,7 @@ from latentbold.store.fingerprint import FileHashes, digest
 from latentbold.store.products import Key, Made, Product
 from latentbold.store.records import Record, Work
 from latentbold.store.shelf import Shelf, folder_of, slot_of
-from latentbold.store.turns import lease
+from latentbold.store.turns import disturbed, lease
 from latentbold.tables.files import read_table
 
 DRAFT = ".draft"
@@ -42,7 +43,8 @@ class Store:
     dry
         Raise `OutOfDate` in place of making a product, and write nothing.
     visited
-        The slots of the products that the present step has made or found current.
+        The slot of each product that the present step has made or found current, with the digests
+        of its inputs.
     changed
         Whether it has made or removed any.
     """
@@ -60,7 +62,7 @@ class Store:
     def begin(self, threads: int = 1) -> None:
         """Start a step."""
         self.threads, self.changed = threads, False
-        self.visited: set[str] = set()
+        self.visited: defaultdict[str, set[str]] = defaultdict(set)
         self._input_hashes: dict[Path, str] = {}
 
     def make(
@@ -134,6 +136,12 @@ class Store:
         found = map(self.shelf.read, self.shelf.slots([participant]))
         return [record for record in found if record and record.inputs]
 
+    def require_undisturbed(self) -> None:
+        """Stop if any product that the run visited has since been made from other inputs."""
+        for slot, inputs in self.visited.items():
+            if (record := self.shelf.read(slot)) is None or record.inputs not in inputs:
+                raise disturbed(self.out)
+
     def retire(self, key: Key[Any]) -> None:
         """Remove one product."""
         self.changed |= self.shelf.remove(slot_of(key.name, key.participant))
@@ -189,7 +197,7 @@ class Store:
                 work.record.product, self.changed = product.saved(self.root), True
                 self.shelf.put(slot, work.record, work.staged, Path.replace)
                 products[key] = product
-                self.visited.add(slot)
+                self.visited[slot].add(work.record.inputs)
         return [products[key] for key in inputs]
 
     def _current(self, key: Key[Made], slot: str, new: Record) -> Made | None:
@@ -209,7 +217,7 @@ class Store:
         for shelf in self._shelves:
             old = shelf.read(slot)
             if old and old.inputs and suits(old) and shelf.holds(old.outputs):
-                self.visited.add(slot)
+                self.visited[slot].add(old.inputs)
                 if shelf is self.shelf or self.dry:
                     return old, shelf.root
                 self.shelf.put(slot, old, {name: shelf.root / name for name in old.outputs}, link)

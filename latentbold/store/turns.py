@@ -52,9 +52,10 @@ def turn(out: Path, plan: str, shared: bool = False, resumed: bool = False) -> I
                 other = lease(path)
                 _acquire(other, out, f"{process} on {machine}" if their_plan != plan else None)
                 other.release()
-        if resumed:
-            require_turn(out, plan)
-        write_atomic(folder / "latest", plan)
+        latest = folder / "latest"
+        if resumed and latest.exists() and latest.read_text() != plan:
+            raise disturbed(out)
+        write_atomic(latest, plan)
         own.acquire()
     finally:
         door.release()
@@ -64,14 +65,12 @@ def turn(out: Path, plan: str, shared: bool = False, resumed: bool = False) -> I
         own.release()
 
 
-def require_turn(out: Path, plan: str) -> None:
-    """Stop if a command with another plan has had a turn since this one's began."""
-    latest = out / TURNS / "latest"
-    if latest.exists() and latest.read_text() != plan:
-        raise InputError(
-            f"A command with another plan has written to {out} since this analysis began, so it "
-            "stops here. Run it again, and give each plan its own output folder."
-        )
+def disturbed(out: Path) -> InputError:
+    """Build the error for an analysis whose work another command has changed."""
+    return InputError(
+        f"A command with another plan or input has written to {out} since this analysis began, so "
+        "it stops here. Run it again, and give each plan its own output folder."
+    )
 
 
 def _acquire(lock: SoftFileLease, out: Path, rival: str | None = None) -> None:

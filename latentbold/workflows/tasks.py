@@ -86,8 +86,9 @@ def perform(
     step, store, start = task.step, analysis.store, time.perf_counter()
     outcome = Outcome(task)
     store.begin(threads)
-    given = {slot for slots in inputs.get(RECORDS, []) for slot in slots}
-    store.visited.update(given)
+    given = {visit for visits in inputs.get(RECORDS, []) for visit in visits}
+    for slot, digest in map(str.split, given):
+        store.visited[slot].add(digest)
     try:
         needs = {
             name: _load(kind, inputs.get(name), store.root) for name, kind in step.needs.items()
@@ -105,7 +106,8 @@ def perform(
     except (InputError, OSError, MemoryError) as problem:
         log.debug("%s failed", task, exc_info=True)
         outcome.problem = problem
-    outcome.outputs[RECORDS] = sorted(store.visited - given)
+    visits = {f"{slot} {digest}" for slot, digests in store.visited.items() for digest in digests}
+    outcome.outputs[RECORDS] = sorted(visits - given)
     outcome.changed, outcome.seconds = store.changed, time.perf_counter() - start
     store.begin()
     return outcome

@@ -18,6 +18,9 @@ from latentbold import InputError, check, infer, open_results, run
 from latentbold.plan.load import override
 from latentbold.stages import fits, voxelwise
 from latentbold.store import turns
+from latentbold.store.folder import Store
+from latentbold.store.products import Tables
+from latentbold.store.records import Work
 
 SMOOTHED = {"first_level.smoothing_fwhm": 6}
 
@@ -224,7 +227,7 @@ with turns.turn(pathlib.Path(sys.argv[1]), "theirs"):
     assert "elsewhere" in left.read_text()
     with turns.turn(tmp_path, "ours"):
         assert not left.exists()
-    with pytest.raises(InputError, match="another plan has written"):
+    with pytest.raises(InputError, match="another plan or input has written"):
         turns.turn(tmp_path, "theirs", resumed=True).__enter__()
 
 
@@ -262,3 +265,16 @@ def test_a_folder_whose_name_is_not_utf8(bids, out, tiny, tmp_path):
     assert not differing(odd, tiny / "out")
     done = latentbold("infer", odd / "contrast_maps.tsv", tmp_path / "new", status=2)
     assert "is not UTF-8" in done.stderr
+
+
+def test_work_that_was_changed_under_a_run_is_not_published(bids, out, no_workers, monkeypatch):
+    def write_result(*arguments, original=voxelwise.write_result):
+        Store(out, draft=True).make(Tables.key("designs"), Work.tables, {})
+        return original(*arguments)
+
+    before = stamps(out)
+    write_plan(bids, plan_with(SMOOTHED))
+    monkeypatch.setattr(voxelwise, "write_result", write_result)
+    with pytest.raises(InputError, match="since this analysis began"):
+        run(bids, out, report=False)
+    assert stamps(out) == before
