@@ -1,6 +1,7 @@
 """Participants' maps, stacked over the voxels that enough of them have."""
 
 import math
+import mmap
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -149,7 +150,11 @@ class _Compact(NamedTuple):
         values, grid = load_map(image, mask)
         values = np.ascontiguousarray(values)
         covered = ~np.isnan(values)
-        return cls(values[covered], np.packbits(covered), grid)
+        # Mapped memory goes back to the system when it is freed, where malloc would keep it.
+        memory = mmap.mmap(-1, 4 * int(covered.sum()) + 4, access=mmap.ACCESS_COPY)
+        kept = np.frombuffer(memory, np.float32)[:-1]
+        kept[:] = values[covered]
+        return cls(kept, np.packbits(covered), grid)
 
     @property
     def covered(self) -> np.ndarray:
