@@ -50,6 +50,16 @@ class MapsTable:
         self.has_variances = bool(self.table["variance"].notna().any())
         self.space = single_space(self.table) or plan.data.space
 
+    def require_listable_from(self, out: Path) -> None:
+        """Refuse maps whose paths from a folder could not be written in a table there."""
+        for folder in {Path(path).parent for path in self.table["path"]}:
+            try:
+                os.path.relpath(folder, os.path.realpath(out)).encode()
+            except UnicodeEncodeError:
+                raise InputError(
+                    f"The name of {folder} is not UTF-8, so a table cannot hold it. Rename it."
+                ) from None
+
     def covariates(self) -> tuple[pd.DataFrame, dict[str, str]]:
         """Return the extra columns by participant, and why any of them cannot be a covariate."""
         groups = self.table.drop(columns=COLUMNS[1:]).groupby("participant_id")

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from latentbold.core.errors import InputError
+from latentbold.core.errors import InputError, listing
 from latentbold.core.files import read_json
 from latentbold.dataset.names import stem
 from latentbold.tables.files import read_table
@@ -117,3 +117,13 @@ def timing(
         note = f"{raw_in.name} gives a TR of {raw_t_r:g} s; used {t_r:g} s from {stated_in.name}."
         return t_r, start, (note,)
     return t_r, start, ()
+
+
+def run_names(runs: list[Run]) -> str:
+    """Name runs without repeating what they share: `sub-01_task-a_run-1, run-3`."""
+    first, *others = runs
+    ends = (
+        stem(dict(p for p in run.entities.items() if p not in first.entities.items()))
+        for run in others
+    )
+    return listing([first.name, *ends])

@@ -197,13 +197,20 @@ class DesignSpec(DesignOptions):
                 raise InputError(f"contrasts.{name}: {error}") from None
         return found
 
+    def numeric_columns(self) -> list[str]:
+        """Name the columns that give onsets, durations, amplitudes and modulators."""
+        found: list[object] = []
+        for name, event in self.events.items():
+            for rows in event.selections(name):
+                found += [event.amplitude, rows.onset, rows.duration, *rows.modulators.values()]
+        return list(dict.fromkeys(each for each in found if isinstance(each, str)))
+
     def references(self) -> Iterator[Reference]:
         yield from refer(Kind.FIT, self.behavior, "behavior")
         for name, event in self.events.items():
-            yield from refer(Kind.COLUMN, [event.amplitude])
             for rows in event.selections(name):
-                columns = [rows.onset, rows.duration, *rows.modulators.values()]
-                yield from refer(Kind.COLUMN, [*chain(*rows.wheres), *columns])
+                yield from refer(Kind.COLUMN, chain(*rows.wheres))
+        yield from refer(Kind.COLUMN, self.numeric_columns())
 
     @model_validator(mode="after")
     def _check(self) -> Self:

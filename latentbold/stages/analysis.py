@@ -8,17 +8,16 @@ from functools import cached_property
 from pathlib import Path
 from typing import Generic, Self, TypeVar
 
-from latentbold.core.errors import InputError
 from latentbold.core.files import with_neighbours
 from latentbold.dataset import Dataset, MapsTable, TrialsTable
 from latentbold.geometry.spaces import is_native
 from latentbold.plan import Plan
-from latentbold.store import history, names, turns
+from latentbold.store import history, turns
 from latentbold.store.description import Description
 from latentbold.store.fingerprint import digest
 from latentbold.store.folder import Store
+from latentbold.store.ownership import require_own
 from latentbold.store.publish import needs_draft
-from latentbold.store.shelf import RECORDS, foreign
 
 Source = TypeVar("Source", bound=Dataset | TrialsTable | MapsTable, covariant=True)
 BEHAVIOUR = "behaviour"
@@ -94,28 +93,8 @@ class Analysis(Generic[Source]):
 
     def require_own_folder(self) -> None:
         """Refuse a folder whose content this analysis would destroy."""
-        out = self.store.out
-        if out.exists() and not out.is_dir():
-            raise InputError(f"{out} is a file. Give a folder for the output.")
-        held = Description.find(out)
-        if held is None:
-            pages = [out / name for name in (names.REPORT, names.METHODS) if (out / name).exists()]
-            if pages:
-                raise foreign(pages)
-            return
-        if not (out / RECORDS).is_dir():
-            raise InputError(
-                f"{out} holds latentbold's results, but was copied without its hidden folder "
-                f"{RECORDS}, which says what they were made from. They can be read, but not "
-                "updated. Copy the folders whose names start with a dot too, or choose another "
-                "output folder."
-            )
-        goes_further = held.input == BEHAVIOUR and self.command in IMAGING
-        if held.input != self.subject and not goes_further and len(Store(out).shelf.slots()) > 1:
-            raise InputError(
-                f"{out} holds results for {held.input}, which a run on {self.subject} would "
-                "replace. Choose another output folder."
-            )
+        also = [BEHAVIOUR] if self.command in IMAGING else []
+        require_own(self.store.out, self.subject, also)
 
     @contextmanager
     def turn(self, shared: bool, resumed: bool = False) -> Iterator[Self]:

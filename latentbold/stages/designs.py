@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from latentbold.core.errors import Note, blame, for_each, listing
-from latentbold.dataset import Dataset, Run
-from latentbold.dataset.names import stem
+from latentbold.core.errors import Note, blame, for_each
+from latentbold.dataset import Dataset
+from latentbold.dataset.run import run_names
 from latentbold.dataset.sources import EventSource, RunSource, require_one_grid
 from latentbold.plan import Plan
 from latentbold.plan.first_level import Variant
@@ -155,7 +155,7 @@ def _save(work: Work, inputs: DesignInputs) -> SavedDesign:
     routine = []
     for note, numbers in design.run_notes.items():
         if note.warn or len(numbers) < len(runs):
-            about = _run_names([run for run in runs if run.number in numbers])
+            about = run_names([run for run in runs if run.number in numbers])
             work.note(f"{about} (GLM {variant}): {note.text}", note.warn)
         else:
             routine.append(note.text)
@@ -174,13 +174,3 @@ def _export(work: Work, inputs: DesignInputs, matrices: Matrices) -> Exported:
             work.file(f"export/{variant_stem(inputs.variant, each.run)}_{ending}", content)
     work.notes(notes)
     return Exported()
-
-
-def _run_names(runs: list[Run]) -> str:
-    """Name runs without repeating what they share: `sub-01_task-a_run-1, run-3`."""
-    first, *others = runs
-    ends = (
-        stem(dict(p for p in run.entities.items() if p not in first.entities.items()))
-        for run in others
-    )
-    return listing([first.name, *ends])

@@ -1,14 +1,13 @@
 """Settle what an analysis runs on and who takes part, and check it before any work."""
 
 import logging
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from latentbold.core.errors import InputError, for_each, listing, unknown
-from latentbold.core.files import participant_id, require
+from latentbold.core.errors import InputError, for_each
 from latentbold.dataset import Dataset, MapsTable, Run, TrialsTable
+from latentbold.dataset.choosing import chosen_participants, warn_of_copies
 from latentbold.dataset.sources import RunSource
 from latentbold.geometry.images import DamagedImage
 from latentbold.plan import Plan
@@ -26,7 +25,7 @@ def on_dataset(
 ) -> tuple[Analysis[Dataset], dict[str, InputError]]:
     """Prepare to analyse runs. Also return the errors of participants with a damaged image."""
     plan = dataset.plan
-    participants = _chosen(dataset, labels, everyone=command == Command.GROUP)
+    participants = chosen_participants(dataset, labels, everyone=command == Command.GROUP)
     if not plan.glm:
         name = plan.path or "The plan"
         raise InputError(f"{name} has no [glm.*] section. `latentbold init` drafts one.")
@@ -41,7 +40,7 @@ def on_dataset(
 
     for_each(open_headers, runs)
     if plan.behavior:
-        _warn_of_copies({run.events for run in runs})
+        warn_of_copies({run.events for run in runs})
     if command == Command.GROUP and len(participants) == 1:
         untested = ", and no hypothesis is tested" if plan.hypothesis else ""
         log.warning("There is one participant, so the group stage is skipped%s.", untested)
@@ -70,7 +69,7 @@ def on_maps(maps: Path, plan: Plan, out: Path, report: bool) -> Analysis[MapsTab
     if plan.model_selection:
         raise InputError("model_selection needs first-level evidence, which `infer` does not have.")
     source, subject = MapsTable(maps, plan), "a table of maps"
-    _require_listable(source, out)
+    source.require_listable_from(out)
     everyone = source.participants
     return _checked(Analysis(Command.INFER, plan, source, subject, everyone, Store(out), report))
 
@@ -83,42 +82,3 @@ def _checked(analysis: Analysis[Source]) -> Analysis[Source]:
     if isinstance(analysis.source, MapsTable):
         paths += map(Path, analysis.source.table["path"])
     return replace(analysis, read_from=whole_sources(paths, analysis.store.out))
-
-
-def _require_listable(maps: MapsTable, out: Path) -> None:
-    """OUT lists the maps in a table, by their paths from there."""
-    for folder in {Path(path).parent for path in maps.table["path"]}:
-        try:
-            os.path.relpath(folder, os.path.realpath(out)).encode()
-        except UnicodeEncodeError:
-            raise InputError(
-                f"The name of {folder} is not UTF-8, so a table cannot hold it. Rename the folder."
-            ) from None
-
-
-def _chosen(dataset: Dataset, labels: Sequence[str], everyone: bool) -> list[str]:
-    """Turn `--participant-label` into participants. With `everyone`, a subset is refused."""
-    included = dataset.participants
-    if not labels:
-        return included
-    wanted = {participant_id(label) for label in labels}
-    excluded = wanted.intersection(map(participant_id, dataset.plan.data.exclude))
-    if strangers := wanted - excluded - set(included):
-        raise unknown("participant", min(strangers), included, "--participant-label")
-    if excluded:
-        log.warning("The plan excludes %s, so there is nothing to do for them.", listing(excluded))
-    left_out = [name for name in included if name not in wanted]
-    if everyone and left_out:
-        raise InputError(
-            f"The group level needs every participant, and --participant-label leaves out "
-            f"{listing(left_out)}. Drop the option, or list them under data.exclude in the plan."
-        )
-    return [name for name in included if name in wanted]
-
-
-def _warn_of_copies(events: set[Path]) -> None:
-    """No two runs have the same choices at the same times."""
-    first: dict[int, Path] = {}
-    for path in sorted(events):
-        if (other := first.setdefault(hash(require(path).read_bytes()), path)) != path:
-            log.warning("%s is a copy of %s. Is it the right file?", path.name, other.name)

@@ -16,7 +16,6 @@ from latentbold.stages import (
     group_checks,
     hypotheses,
     locks,
-    memory,
     model_selection,
     pages,
     regional,
@@ -61,8 +60,6 @@ class Step:
         Other products to wait for.
     when, each
         Whether an analysis has anything for it to do, and the items for each of which it runs.
-    memory_gb
-        Its peak memory for an item and a number of threads.
     quick
         It takes one thread, and logs one line for all its items.
     after_all
@@ -76,7 +73,6 @@ class Step:
     after: Sequence[type[Product]] = ()
     when: Callable[[Analysis[Any]], object] = lambda _: True
     each: Callable[[Analysis[Any]], Sequence[Any]] | None = None
-    memory_gb: Callable[[Analysis[Any], Any, int], float] = lambda *_: memory.PROCESS
     quick: bool = False
     after_all: bool = False
 
@@ -94,15 +90,7 @@ def participants(analysis: Analysis[Any]) -> list[str]:
 _GROUP: dict[str, type[Product]] = {"sample": SavedSample, "groundwork": Groundwork}
 STEPS = [
     Step("Behaviour", fits.fit, {FIT, *IMAGING}, when=lambda a: a.plan.behavior),
-    Step(
-        "Designs",
-        designs.build,
-        IMAGING,
-        {"fits": Fits},
-        each=participants,
-        memory_gb=memory.designs,
-        quick=True,
-    ),
+    Step("Designs", designs.build, IMAGING, {"fits": Fits}, each=participants, quick=True),
     Step(
         "Hashes",
         first_level.hash_images,
@@ -154,7 +142,6 @@ STEPS = [
         {"designs": ParticipantDesigns},
         after=[DesignReview, Groundwork, ImageHashes],
         each=participants,
-        memory_gb=memory.first_level,
     ),
     Step(
         "Regional fits",
@@ -186,7 +173,6 @@ STEPS = [
         _GROUP,
         when=lambda a: a.is_group,
         each=voxelwise.independent_tests,
-        memory_gb=memory.group_test,
     ),
     Step(
         "Conjunctions",
@@ -194,7 +180,6 @@ STEPS = [
         {GROUP, INFER},
         {"sample": SavedSample, "tests": GroupMap},
         when=lambda a: a.is_group and a.plan.conjunction,
-        memory_gb=memory.largest_test,
     ),
     Step(
         "Index of tests",
@@ -202,7 +187,6 @@ STEPS = [
         {GROUP, INFER},
         {**_GROUP, "tests": GroupMap, "conjunctions": Conjunctions},
         when=lambda a: a.is_group,
-        memory_gb=memory.largest_test,
     ),
     Step(
         "Model selection",
@@ -210,7 +194,6 @@ STEPS = [
         {GROUP},
         {"maps": ParticipantMaps, "fitted": ParticipantRegions, "groundwork": Groundwork},
         when=lambda a: a.is_group and a.plan.model_selection,
-        memory_gb=memory.model_selection,
     ),
     Step(
         "Circularity",
@@ -218,7 +201,6 @@ STEPS = [
         {GROUP, INFER},
         {**_GROUP, "tests": GroupIndex},
         when=lambda a: a.is_group and (a.plan.roi or a.plan.conjunction),
-        memory_gb=memory.largest_test,
         quick=True,
     ),
     Step(

@@ -17,8 +17,9 @@ from latentbold.core.validation import checked
 from latentbold.dataset import Dataset
 from latentbold.stages.analysis import Analysis, Command
 from latentbold.stages.inputs import on_dataset
-from latentbold.stages.preflight import refuse_mistakes
+from latentbold.workflows.memory import peak_gb
 from latentbold.workflows.nodes import StepInterface
+from latentbold.workflows.preflight import refuse_mistakes
 from latentbold.workflows.tasks import RECORDS, Task, tasks_of
 
 
@@ -104,9 +105,9 @@ def build_workflow(
 def _size(analysis: Analysis[Any], task: Task, count: int, mem_gb: float) -> tuple[int, float]:
     """Share the processors among a step's tasks. Where memory is short, a task gets one thread."""
     threads = 1 if task.step.quick else max(1, analysis.nprocs // count)
-    memory = task.step.memory_gb(analysis, task.item, threads)
+    memory = peak_gb(task.step, analysis, task.item, threads)
     if threads > 1 and memory > mem_gb:
-        return 1, task.step.memory_gb(analysis, task.item, 1)
+        return 1, peak_gb(task.step, analysis, task.item, 1)
     return threads, memory
 
 

@@ -11,12 +11,12 @@ from typing import Any
 from latentbold.core.errors import InputError, combined
 from latentbold.report.results import Results
 from latentbold.stages.analysis import Analysis, Command
-from latentbold.stages.preflight import refuse_mistakes
 from latentbold.store.description import Description
 from latentbold.store.folder import Store
 from latentbold.workflows.graph import build_workflow
 from latentbold.workflows.nodes import OUTCOME
 from latentbold.workflows.plugins import PROGRAMS, find_plugin
+from latentbold.workflows.preflight import refuse_mistakes
 from latentbold.workflows.resources import Resources
 from latentbold.workflows.scheduler import LocalPlugin
 from latentbold.workflows.tasks import Outcome

@@ -10,12 +10,13 @@ from typing import cast
 from latentbold.core.errors import for_each
 from latentbold.dataset import Dataset
 from latentbold.geometry.images import open_image
-from latentbold.stages import first_level, memory
+from latentbold.stages import first_level
 from latentbold.stages.analysis import Analysis, Command
 from latentbold.stages.voxelwise import Tested, tests_of
 from latentbold.store.folder import OutOfDate, Store
 from latentbold.store.names import split_contrast
 from latentbold.store.publish import needs_draft
+from latentbold.workflows import memory
 from latentbold.workflows.tasks import Files, Task, perform, tasks_of
 
 # Seconds on one processor, about ten times what benchmarks/full_study.py measures, since clusters

@@ -1,5 +1,6 @@
 """Estimates of the steps' peak memory in GB, with a margin, from headers, masks and the plan."""
 
+from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -14,13 +15,32 @@ from latentbold.geometry.images import open_image
 from latentbold.geometry.maps import load_map
 from latentbold.plan.first_level import Glm
 from latentbold.stages.analysis import Analysis
+from latentbold.stages.model_selection import run as select_models
+from latentbold.stages.table import Step
 from latentbold.stages.voxelwise import Tested, tests_of
+from latentbold.store.designs import ParticipantDesigns
+from latentbold.store.group import Circularity, Conjunctions, GroupIndex, GroupMap
+from latentbold.store.maps import ParticipantMaps
+from latentbold.store.products import Product
 from latentbold.store.studies import SavedStudy
 
 PROCESS = 0.3
 _GB = 2**30
 _NOISE_CLASSES = 128
 _DESIGN_COPIES = 10
+
+
+def peak_gb(step: Step, analysis: Analysis[Any], item: Any, threads: int) -> float:
+    """Estimate a task's memory. A step that holds no images or maps takes that of a process."""
+    estimates: dict[type[Product], Callable[..., float]] = {
+        ParticipantDesigns: designs,
+        ParticipantMaps: first_level,
+        GroupMap: group_test,
+        **dict.fromkeys([Conjunctions, GroupIndex, Circularity], largest_test),
+    }
+    if step.function is select_models:
+        return model_selection(analysis, item, threads)
+    return estimates[step.makes](analysis, item, threads) if step.makes in estimates else PROCESS
 
 
 def designs(analysis: Analysis[Dataset], participant: str, threads: int) -> float:
