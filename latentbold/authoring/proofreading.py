@@ -105,7 +105,7 @@ class Proofreader:
         if test.design and self._computed(test):
             with blame(f"group.{name}.effect"):
                 for row in [test.effect] if isinstance(test.effect, str) else test.effect:
-                    weights(row, test.design)
+                    weights(row, list(test.design), "design column")
 
     def decidable_part(self) -> Plan | None:
         """Cut the group level down to what rests neither on fitted values nor on exclusions."""

@@ -37,6 +37,8 @@ def run(**given: Any) -> None:
         conclude(results)
     else:
         _say_if_drafted(results, given["out"])
+        if results.root == given["out"].absolute() and not results.finished and results.report:
+            click.echo("The report and group results there are out of date until you run `group`.")
         click.echo(f"Results: {results.root}")
 
 
@@ -76,7 +78,7 @@ def export(**given: Any) -> None:
         **settings.dataset_arguments(given), **settings.resources(given["out"], given)
     )
     _say_if_drafted(results, given["out"])
-    click.echo(f"Exported to {results.root}")
+    click.echo(f"Exported to {results.root / 'export'}")
 
 
 @click.command()

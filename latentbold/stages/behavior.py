@@ -38,6 +38,10 @@ def summarize(analysis: Analysis[Dataset | TrialsTable], fits: Fits | None) -> B
     if plan.summary:
         key = Tables.key("behavior summaries")
         written |= store.make(key, _summaries, plan.summary, events, plan.columns, files).files
+    if template := checks.study_tests:  # before the checks, which take long
+        with blame("behavior_checks.study_tests"):
+            key = Tables.key("behavior study tests")
+            store.make(key, _study_tests, template, events, plan.columns, plan.seed)
     work: dict[str, tuple[Any, ...]] = {
         "cross_validation": (_cross_validation,),
         "recovery": (_recovery, checks.studies),
@@ -54,9 +58,6 @@ def summarize(analysis: Analysis[Dataset | TrialsTable], fits: Fits | None) -> B
         written |= store.make(
             Tables.key(f"behavior check {check}"), compute, fitted, *options
         ).files
-    if template := checks.study_tests:
-        key = Tables.key("behavior study tests")
-        store.make(key, _study_tests, template, events, plan.columns, plan.seed)
     if saved:
         priors = [{"fit": name, **row} for name, fit in saved.items() for row in fit.population]
         ignored = [n for n, fit in plan.behavior.items() if fit.ignores_prior_by]

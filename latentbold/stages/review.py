@@ -42,7 +42,8 @@ def review(analysis: Analysis[Dataset], designs: list[ParticipantDesigns]) -> De
     saved = analysis.store.make(key, _write, tables, notes)
     _enforce_max_vif(analysis, vifs)
     if not remain and analysis.participants == analysis.source.participants:
-        raise InputError("[exclusions] leaves no participant. exclusions.tsv lists the reasons.")
+        reasons = saved.files["exclusions.tsv"]
+        raise InputError(f"[exclusions] leaves no participant. {reasons} lists the reasons.")
     return DesignReview(remaining=[own.participant for own in remain], vifs=saved.files["vif.tsv"])
 
 

@@ -1,5 +1,6 @@
 """End a run that has succeeded: drop what the plan no longer makes, and publish the rest."""
 
+import logging
 from functools import partial
 from typing import Any
 
@@ -14,13 +15,16 @@ from latentbold.store.pages import Published, QualityPage, Report, Settled
 from latentbold.store.publish import Publication, discard_draft, is_spent
 from latentbold.store.sources import require_unchanged
 
+log = logging.getLogger("latentbold")
+
 
 def clean_up(analysis: Analysis[Any]) -> Settled:
     """Remove the products that no step visited. Exports and pages stay while they still hold."""
     store, participants = analysis.store, analysis.participants
-    for participant in participants if analysis.command in IMAGING else ():
-        for glm in analysis.plan.glm:
-            store.keep_with_sources(Exported.key(glm, participant))
+    glms = analysis.plan.glm if analysis.command in IMAGING else ()
+    exports = [Exported.key(glm, participant) for participant in participants for glm in glms]
+    if [key for key in exports if not store.keep_with_sources(key) and store.has(key)]:
+        log.warning("Exports of designs that have changed are removed. Run `export` again.")
     spare = Description, QualityPage, Report
     store.retire_unvisited(participants, spare)
     if analysis.command in COMPLETE:
@@ -50,7 +54,7 @@ def publish(
     if analysis.command in COMPLETE:
         analysis.describe(finished=True)
     if analysis.command in COMPLETE or (moved and not store.shared and is_spent(store)):
-        discard_draft(store.out)
+        discard_draft(store)
     files = {
         name: getattr(product, name)
         for product in (behavior, review, maps, tests, regions, verdicts, report)
@@ -70,7 +74,8 @@ def _move(analysis: Analysis[Any]) -> bool:
     if analysis.command in COMPLETE:
         owners = None
     publication = Publication(analysis.store, owners, extras=[Exported.KIND, QualityPage.KIND])
-    if looks and publication.changes_results:
+    unseen = analysis.command == Command.PARTICIPANT and not publication.changes_files
+    if publication.changes_results and (looks or unseen):
         return False
     analysis.store.changed = publication.changes_results
     publication.carry_out(partial(analysis.describe, finished=False))

@@ -12,6 +12,7 @@ import xxhash
 from latentbold.behavior.data.coding import Coding
 from latentbold.behavior.estimation.participant import ParticipantFit
 from latentbold.core.files import label
+from latentbold.store.names import EXACT
 from latentbold.store.products import OutFile, Product
 
 
@@ -68,7 +69,7 @@ class BehaviorTables(Product):
 def fit_file(fit: str, method: str, participant: str) -> str:
     """Name a fit's file, relative to OUT. Individual fits have their own records, so own names."""
     unique = xxhash.xxh64_hexdigest(repr((fit, method == "individual", participant)).encode())
-    return f".fits/{label(fit)[:40]}/{label(participant)[:40]}-{unique}.npy"
+    return f"{EXACT}/{label(fit)[:40]}/{label(participant)[:40]}-{unique}.npy"
 
 
 def fit_bytes(fit: ParticipantFit) -> bytes:

@@ -95,9 +95,20 @@ class Store:
         inputs = self._describe(key, (args, {}), compute).inputs
         return self._reuse(slot, lambda old: old.inputs == inputs) is not None
 
-    def keep_with_sources(self, key: Key[Any]) -> None:
-        """Visit a product that this run does not make, if the files it was made from still hold."""
-        self._reuse(slot_of(key.name, key.participant), lambda old: self.shelf.holds(old.sources))
+    def keep_with_sources(self, key: Key[Any]) -> bool:
+        """Visit a product that this run does not make, if the files it was made from still hold.
+
+        The user may have edited it since. One of OUT's stays there, and is not borrowed.
+        """
+        slot = slot_of(key.name, key.participant)
+        for shelf in self._shelves:
+            old = shelf.read(slot)
+            if old and old.inputs and self.shelf.holds(old.sources):
+                if shelf is not self.shelf:
+                    self.shelf.remove(slot)
+                self.visited[slot].add(old.inputs)
+                return True
+        return False
 
     def has(self, key: Key[Any]) -> bool:
         """Tell whether there is a record of a product."""
@@ -139,7 +150,8 @@ class Store:
     def require_undisturbed(self) -> None:
         """Stop if any product that the run visited has since been made from other inputs."""
         for slot, inputs in self.visited.items():
-            if (record := self.shelf.read(slot)) is None or record.inputs not in inputs:
+            record = self.shelf.read(slot) or (self.lender and self.lender.read(slot))
+            if not record or record.inputs not in inputs:
                 raise disturbed(self.out)
 
     def retire(self, key: Key[Any]) -> None:

@@ -19,6 +19,7 @@ TESTS = "group_tests.tsv"
 CONJUNCTIONS = "conjunctions.tsv"
 REPORT = "report.html"
 METHODS = "methods.md"
+EXACT = ".fits"  # the hidden folder of numbers that only later steps read
 _OUR_LABELS = re.compile(r"_(model|contrast|test|selection|conjunction|roi|regressor)-([^_.]+)")
 _LONGEST_START = 210  # of the 255 bytes of a file's name; the rest is for its statistic and ending
 

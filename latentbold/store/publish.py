@@ -4,16 +4,20 @@ A finished OUT is never worked in. A run makes a draft beside its results, and o
 succeeded moves the draft in. OUT is marked as unfinished from the first file that this changes.
 """
 
+import logging
+import os
 import shutil
 from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 
+from latentbold.core.errors import InputError, listing
 from latentbold.store.description import DESCRIPTION, Description
 from latentbold.store.folder import DRAFT, Store
 from latentbold.store.records import Record
-from latentbold.store.shelf import Shelf, slot_of
+from latentbold.store.shelf import RECORDS, Shelf, edited_name, slot_of
 from latentbold.store.turns import TURNS, lease
 
+log = logging.getLogger("latentbold")
 _DESCRIPTION = slot_of(DESCRIPTION, None)
 
 
@@ -32,6 +36,11 @@ class Publication:
         Whose products the draft has in full, so that OUT's others must go. None: everyone's.
     extras
         The kinds of product, such as exports, that change no result by being added.
+
+    Attributes
+    ----------
+    changes_results, changes_files
+        Whether any product would change, and whether any file outside the hidden folders would.
     """
 
     def __init__(
@@ -44,15 +53,10 @@ class Publication:
         self._leaving = [s for s in self._out.slots(owners) if s not in slots and s != _DESCRIPTION]
         self._coming: dict[str, Record] = {}
         self.changes_results = bool(self._leaving)
+        self.changes_files = any(_shown(self._out.read(slot)) for slot in self._leaving)
         for slot in slots:
-            new, old = self._draft.read(slot), self._out.whole(slot)
-            if new is None or not new.inputs:
-                continue
-            differs = old is None or old.content != new.content
-            if differs or old is None or (old.inputs, old.large) != (new.inputs, new.large):
-                self._coming[slot] = new
-            is_extra = new.kind in extras and not (store.out / slot).exists()
-            self.changes_results |= differs and not is_extra
+            if (new := self._draft.read(slot)) and new.inputs:
+                self._compare(slot, new, new.kind in extras)
 
     def carry_out(self, mark_unfinished: Callable[[], None]) -> None:
         """Change OUT. Where other jobs may be reading the draft, its files are copied."""
@@ -67,9 +71,30 @@ class Publication:
             for slot in self._leaving:
                 self._out.remove(slot)
 
+    def _compare(self, slot: str, new: Record, is_extra: bool) -> None:
+        old = self._out.whole(slot)
+        if old and old.content == new.content:
+            if (old.inputs, old.large) != (new.inputs, new.large):
+                self._coming[slot] = new  # only its record changes
+            return
+        paths = [self._draft.root / name for name in new.outputs]
+        if any(path.is_symlink() or not path.is_file() for path in paths):
+            if is_extra:
+                return
+            raise InputError(
+                f"{paths[0].name}, or a file beside it, was changed or removed during the run. "
+                "Run the same command again."
+            )
+        self._coming[slot] = new
+        if not is_extra or (self._out.root / slot).exists():
+            self.changes_results = True
+            self.changes_files |= _shown(old) != _shown(new)
+
     def _copy(self, source: Path, target: Path) -> None:
         """Copy by way of the draft, so that a kill leaves no part of a file among the results."""
-        Path(shutil.copyfile(source, self._draft.root / "publishing.part")).replace(target)
+        Path(shutil.copyfile(source, self._draft.root / RECORDS / "publishing.part")).replace(
+            target
+        )
 
 
 def is_spent(store: Store) -> bool:
@@ -82,9 +107,28 @@ def is_spent(store: Store) -> bool:
     return all(new and old and new.content == old.content for new, old in pairs)
 
 
-def discard_draft(out: Path) -> None:
-    """Remove the draft. It is renamed first, so that a kill cannot leave half of one."""
-    discarded = out / f"{DRAFT}-discarded"
+def discard_draft(store: Store) -> None:
+    """Remove the draft, once any files of the user's own have gone from it to OUT.
+
+    It is renamed first, so that a kill cannot leave half of one.
+    """
+    draft, discarded = Shelf(store.out / DRAFT, store.hashes), store.out / f"{DRAFT}-discarded"
     shutil.rmtree(discarded, ignore_errors=True)
-    if (out / DRAFT).exists():
-        shutil.rmtree((out / DRAFT).rename(discarded), ignore_errors=True)
+    if not draft.root.exists():
+        return
+    moved = []
+    for path, edited in draft.users_files():
+        target = store.out / path.relative_to(draft.root)
+        if edited or os.path.lexists(target):
+            target = edited_name(target, store.hashes(path) if path.is_file() else "link")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        path.replace(target)
+        moved.append(target.relative_to(store.out))
+    if moved:
+        log.warning("Your own files in the draft are now in %s: %s.", store.out, listing(moved, 3))
+    shutil.rmtree(draft.root.rename(discarded), ignore_errors=True)
+
+
+def _shown(record: Record | None) -> dict[str, str]:
+    outputs = record.outputs.items() if record else ()
+    return {name: content for name, content in outputs if not name.startswith(".")}

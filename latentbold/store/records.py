@@ -16,7 +16,7 @@ import xxhash
 from latentbold.core.errors import Note
 from latentbold.core.files import write_atomic
 from latentbold.geometry.images import image_bytes
-from latentbold.store.names import fitting
+from latentbold.store.names import EXACT, fitting
 from latentbold.store.products import Tables
 from latentbold.tables.files import table_bytes
 
@@ -118,7 +118,7 @@ class Work:
         stream, record = io.BytesIO(), self.record
         np.save(stream, values)
         name = xxhash.xxh64_hexdigest(repr((record.participant, record.key)).encode())
-        return self.file(f".fits/{name}-{len(self.staged)}.npy", stream.getvalue())
+        return self.file(f"{EXACT}/{name}-{len(self.staged)}.npy", stream.getvalue())
 
     def table(self, name: str, table: pd.DataFrame) -> Path:
         """Write a table, without its index."""

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import xxhash
@@ -10,6 +11,7 @@ import xxhash
 from latentbold.core.errors import InputError, listing
 from latentbold.core.files import label
 from latentbold.store.fingerprint import FileHashes
+from latentbold.store.names import EXACT
 from latentbold.store.records import Record
 
 log = logging.getLogger("latentbold")
@@ -107,16 +109,35 @@ class Shelf:
             raise foreign([self.root / name for name in strangers])
         return found
 
+    def users_files(self) -> list[tuple[Path, bool]]:
+        """List the files that are not as we wrote them, and whether each is an edit of ours."""
+        records = filter(None, map(self.read, self.slots()))
+        ours = {self.root / name: known for own in records for name, known in own.owned.items()}
+        tops = [path for path in self.root.iterdir() if path.name not in (RECORDS, EXACT)]
+        found = []
+        for path in (
+            each for top in tops for each in (top, *(() if top.is_symlink() else top.rglob("*")))
+        ):
+            if path not in ours:
+                if (path.is_symlink() or path.is_file()) and not path.match(".*.part"):
+                    found.append((path, False))
+            elif not path.is_symlink() and self.hashes(path) not in ours[path]:
+                found.append((path, True))
+        return found
+
     def _clear(self, owned: Mapping[str, list[str]]) -> None:
         for name, hashes in owned.items():
             self._set_aside_if_edited(name, hashes)
             if not (self.root / name).is_dir():
                 (self.root / name).unlink(missing_ok=True)
+            with suppress(OSError):  # remove the folders that this leaves empty
+                for folder in () if name.startswith(".") else Path(name).parents[:-1]:
+                    (self.root / folder).rmdir()
 
     def _set_aside_if_edited(self, name: str, ours: list[str]) -> None:
         path = self.root / name
         if path.is_file() and not path.is_symlink() and (found := self.hashes(path)) not in ours:
-            aside = path.replace(path.with_name(f"{path.name[:235]}.edited-{found[:8]}"))
+            aside = path.replace(edited_name(path, found))
             log.warning("%s changed after latentbold wrote it; kept as %s.", name, aside.name)
 
 
@@ -128,6 +149,11 @@ def folder_of(participant: str | None) -> str:
 def slot_of(name: str, participant: str | None) -> str:
     """Name the slot of a product."""
     return f"{folder_of(participant)}/{_file_name(name)}.json"
+
+
+def edited_name(path: Path, content: str) -> Path:
+    """Name the copy in which a user's edits are kept, from its hash."""
+    return path.with_name(f"{path.name[:235]}.edited-{content[:8]}")
 
 
 def foreign(paths: Collection[Path]) -> InputError:

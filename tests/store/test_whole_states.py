@@ -14,7 +14,7 @@ from running import differing, latentbold, read_tsv, visible
 from store import faults
 from store.tiny import PLAN, write_plan, write_study
 
-from latentbold import InputError, check, infer, open_results, run
+from latentbold import InputError, check, export, infer, open_results, run
 from latentbold.plan.load import override
 from latentbold.stages import fits, voxelwise
 from latentbold.store import turns
@@ -282,3 +282,53 @@ def test_work_that_was_changed_under_a_run_is_not_published(bids, out, no_worker
     with pytest.raises(InputError, match="since this analysis began"):
         run(bids, out, report=False)
     assert stamps(out) == before
+
+
+def test_users_files_in_the_draft_and_edited_exports_are_kept(bids, out, no_workers):
+    export(bids, out)
+    write_plan(bids, plan_with({"glm.m.events.e.duration": 1}))
+    draft = export(bids, out).root
+    (draft / "export/sub-01/run.feat").mkdir()
+    (draft / "export/sub-01/run.feat/design.fsf").write_text("mine")
+    edited = next(draft.glob("export/sub-01/*fsl.txt"))
+    edited.write_text("edited")
+    exported = {name for name in visible(draft) if name.startswith("export/")}
+    run(bids, out, report=False)
+    assert exported == {name for name in visible(out) if name.startswith("export/")}
+    check(bids, out, participants="01")
+    (draft / "vif.tsv").write_text("annotated")
+    (draft / "fits.tsv").unlink()
+    (draft / "notes.txt").write_text("notes")
+    for _ in range(2):
+        run(bids, out, report=False)
+    assert exported < visible(out).keys() and not draft.exists()
+    assert (out / edited.relative_to(draft)).read_text() == "edited"
+    assert (out / "notes.txt").read_text() == "notes"
+    assert next(out.glob("vif.tsv.edited-*")).read_text() == "annotated"
+
+
+def test_a_participant_run_that_changes_no_file_leaves_out_finished(bids, out, no_workers):
+    before = stamps(out)
+    write_plan(bids, plan_with({"roi.r.radius": 6}))
+    run(bids, out, level="participant")
+    assert stamps(out) == before
+
+
+def test_a_result_that_is_edited_during_a_run_is_not_lost(bids, out, no_workers, monkeypatch):
+    def write_result(*arguments, original=voxelwise.write_result):
+        (out / "vif.tsv").write_text("mine")
+        return original(*arguments)
+
+    write_plan(bids, plan_with(SMOOTHED))
+    with monkeypatch.context() as patch, pytest.raises(InputError, match="during the run"):
+        patch.setattr(voxelwise, "write_result", write_result)
+        run(bids, out, report=False)
+    assert run(bids, out, report=False).finished
+    assert next(out.glob("vif.tsv.edited-*")).read_text() == "mine"
+
+
+def test_a_rerun_equals_a_fresh_run_in_its_report_and_folders(bids, out, tmp_path, no_workers):
+    write_plan(bids, plan_with(SMOOTHED | {"data.exclude": "sub-04"}))
+    for folder in (out, tmp_path / "fresh"):
+        run(bids, folder)
+    assert not differing(out, tmp_path / "fresh") and not (out / "sub-04").exists()
