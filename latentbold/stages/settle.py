@@ -12,7 +12,7 @@ from latentbold.store.fits import BehaviorTables
 from latentbold.store.group import GroupIndex, RegionTables, Verdicts
 from latentbold.store.maps import MapIndex
 from latentbold.store.pages import Published, QualityPage, Report, Settled
-from latentbold.store.publish import Publication, discard_draft, is_spent
+from latentbold.store.publish import Publication, discard_draft, is_spent, publishing
 from latentbold.store.sources import require_unchanged
 
 log = logging.getLogger("latentbold")
@@ -50,7 +50,8 @@ def publish(
     store.require_undisturbed()
     require_unchanged(analysis.read_from)
     store.changed = store.root == store.out
-    moved = store.root == store.out or _move(analysis)
+    with publishing(store.out):
+        moved = store.root == store.out or _move(analysis)
     if analysis.command in COMPLETE:
         analysis.describe(finished=True)
     if analysis.command in COMPLETE or (moved and not store.shared and is_spent(store)):

@@ -8,6 +8,7 @@ import logging
 import os
 import shutil
 from collections.abc import Callable, Collection, Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from latentbold.core.errors import InputError, listing
@@ -25,6 +26,11 @@ def needs_draft(out: Path) -> bool:
     """Tell whether OUT holds finished results, or what a draft has yet to replace of them."""
     held = Description.find(out)
     return (held is not None and held.finished) or (out / DRAFT).exists()
+
+
+def publishing(out: Path) -> AbstractContextManager[object]:
+    """Return the lock to hold while a `Publication` is drawn up and carried out."""
+    return lease(out / TURNS / "publishing")
 
 
 class Publication:
@@ -61,15 +67,14 @@ class Publication:
     def carry_out(self, mark_unfinished: Callable[[], None]) -> None:
         """Change OUT. Where other jobs may be reading the draft, its files are copied."""
         place = self._copy if self._shared else Path.replace
-        with lease(self._out.root / TURNS / "publishing"):
-            self._out.taken_over(self._coming)  # stop at a user's file before anything changes
-            if self.changes_results:
-                mark_unfinished()
-            for slot, record in self._coming.items():
-                files = {name: self._draft.root / name for name in record.outputs}
-                self._out.put(slot, record, files, place)
-            for slot in self._leaving:
-                self._out.remove(slot)
+        self._out.taken_over(self._coming)  # stop at a user's file before anything changes
+        if self.changes_results:
+            mark_unfinished()
+        for slot, record in self._coming.items():
+            files = {name: self._draft.root / name for name in record.outputs}
+            self._out.put(slot, record, files, place)
+        for slot in self._leaving:
+            self._out.remove(slot)
 
     def _compare(self, slot: str, new: Record, is_extra: bool) -> None:
         old = self._out.whole(slot)
@@ -92,9 +97,9 @@ class Publication:
 
     def _copy(self, source: Path, target: Path) -> None:
         """Copy by way of the draft, so that a kill leaves no part of a file among the results."""
-        Path(shutil.copyfile(source, self._draft.root / RECORDS / "publishing.part")).replace(
-            target
-        )
+        waiting = self._draft.root / RECORDS / "publishing.part"
+        shutil.copyfile(source, waiting)
+        waiting.replace(target)
 
 
 def is_spent(store: Store) -> bool:
