@@ -15,13 +15,13 @@ from latentbold.behavior.latents import with_stand_ins
 from latentbold.core.errors import InputError, blame, unknown
 from latentbold.core.settings import Kind
 from latentbold.geometry.maps import read_geometry
-from latentbold.group.covariates import STUDY
+from latentbold.group.covariates import STUDY, effect_weights
 from latentbold.group.settings import GroupTest
 from latentbold.plan import Plan
 from latentbold.regressors import absences
 from latentbold.regressors.confounds import is_pattern, matching
 from latentbold.tables.columns import column, find_column, numbers
-from latentbold.tables.syntax import fold, weights
+from latentbold.tables.syntax import fold
 
 
 class Proofreader:
@@ -33,6 +33,7 @@ class Proofreader:
     def __init__(self, plan: Plan, source: Any, setups: dict[str, Setup]) -> None:
         self.plan, self.source, self.setups = plan, source, setups
         self._events = cache(source.events)
+        self._confounds = cache(lambda who: [run.read_confounds() for run in source.runs(who)])
 
     def summary(self, name: str) -> None:
         """Check a summary's columns and selections."""
@@ -47,7 +48,7 @@ class Proofreader:
                 column(table, each)
             events = self._events(participant)
             for where in selections:
-                if not absences.Absence("", [where]).may_be_in(events):
+                if not absences.may_match(events, [where]):
                     raise InputError(absences.no_row(events, [where]))
 
         with blame(f"summary.{name}"):
@@ -68,7 +69,7 @@ class Proofreader:
                 _refuse_text(table, rivals)
 
         def confound(wanted: str, participant: str) -> None:
-            tables = [run.read_confounds() for run in dataset.runs(participant)]
+            tables = self._confounds(participant)
             if not any(matching(table, wanted) for table in tables) and is_pattern(wanted):
                 missing = absences.absent_confound(wanted, list(tables[0]))
                 raise InputError(missing.message.removeprefix(": "))
@@ -104,8 +105,7 @@ class Proofreader:
                 self._require_computed(covariate, f"group.{name}")
         if test.design and self._computed(test):
             with blame(f"group.{name}.effect"):
-                for row in [test.effect] if isinstance(test.effect, str) else test.effect:
-                    weights(row, list(test.design), "design column")
+                effect_weights(test)
 
     def decidable_part(self) -> Plan | None:
         """Cut the group level down to what rests neither on fitted values nor on exclusions."""

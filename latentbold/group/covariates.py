@@ -27,12 +27,16 @@ def design_of(test: GroupEffect, table: pd.DataFrame) -> GroupDesign:
             _refuse_lone_level(covariates[test.effect])
         return design
     matrix = pd.DataFrame({n: evaluate(e, table) for n, e in test.design.items()}, table.index)
-    effects = [test.effect] if isinstance(test.effect, str) else test.effect
-    rows = [weights(effect, list(test.design), "design column") for effect in effects]
+    rows = effect_weights(test)
     contrast = np.array([[row.get(name, 0.0) for name in test.design] for row in rows])
     ranks = [np.linalg.matrix_rank(contrast[: count + 1]) for count in range(len(contrast))]
     contrast = contrast[np.diff(ranks, prepend=0) > 0]  # redundant rows add nothing
-    return GroupDesign(matrix, contrast, " or ".join(effects), blocks)
+    return GroupDesign(matrix, contrast, " or ".join(test.effects), blocks)
+
+
+def effect_weights(test: GroupEffect) -> list[dict[str, float]]:
+    """Give each of a test's effects as weights on the columns of its `design`."""
+    return [weights(effect, list(test.design), "design column") for effect in test.effects]
 
 
 def _refuse_lone_level(levels: pd.Series) -> None:

@@ -66,8 +66,7 @@ class GroupModel:
     @property
     def effect(self) -> str:
         """The tested effect, as the plan names it."""
-        effect = self.test.effect
-        return effect if isinstance(effect, str) else "; ".join(effect)
+        return "; ".join(self.test.effects)
 
     @property
     def people(self) -> People:

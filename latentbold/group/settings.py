@@ -89,6 +89,11 @@ class GroupEffect(Section):
     is tested."""
 
     @property
+    def effects(self) -> list[str]:
+        """`effect`, always as a list."""
+        return [self.effect] if isinstance(self.effect, str) else self.effect
+
+    @property
     def is_of_mean(self) -> bool:
         """Whether the effect is simply the participants' mean."""
         return self.effect == "intercept" and not self.design and not self.uncentered

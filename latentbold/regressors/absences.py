@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-from latentbold.core.errors import InputError, combined, listing, unknown
+from latentbold.core.errors import InputError, combined, listing
 from latentbold.regressors.selection import matches
 from latentbold.regressors.settings import DesignSpec
-from latentbold.tables.columns import as_text, column, find_column, source
+from latentbold.tables.columns import as_text, column, find_column
 from latentbold.tables.settings import Where
 
 
@@ -26,21 +26,25 @@ class Absence:
 
     def may_be_in(self, events: pd.DataFrame) -> bool:
         """Tell whether these events have such rows, or might once latents have joined them."""
-        needs_latents = not all(find_column(events, key) for where in self.wheres for key in where)
-        return needs_latents or bool(matches(events, self.wheres).any())
+        return may_match(events, self.wheres)
+
+
+def may_match(events: pd.DataFrame, wheres: list[Where]) -> bool:
+    """Tell whether any row meets these selections, or might once latents have joined the events."""
+    needs_latents = not all(find_column(events, key) for where in wheres for key in where)
+    return needs_latents or bool(matches(events, wheres).any())
 
 
 def require_columns(table: pd.DataFrame, names: Iterable[str], has_latents: bool) -> None:
     """Refuse a column that a GLM names and the events lack, in a plan that has fits."""
     for name in names:
-        if not find_column(table, name):
-            shown = [each for each in table.columns if not each.startswith("_")]
-            hint = (
-                ""
-                if has_latents
-                else " If it is a latent, name its fit with `behavior` in the GLM."
-            )
-            raise InputError(f"{unknown('column', name, shown, source(table))}{hint}")
+        try:
+            column(table, name)
+        except InputError as error:
+            if has_latents:
+                raise
+            hint = "If it is a latent, name its fit with `behavior` in the GLM."
+            raise InputError(f"{error} {hint}") from None
 
 
 def absent_rows(spec: DesignSpec, events: pd.DataFrame) -> list[Absence]:
@@ -55,7 +59,7 @@ def absent_rows(spec: DesignSpec, events: pd.DataFrame) -> list[Absence]:
             wheres,
         )
         for name, wheres in _required(spec)
-        if not Absence("", wheres).may_be_in(events)
+        if not may_match(events, wheres)
     ]
 
 

@@ -56,7 +56,6 @@ class Nuisance:
 
 
 def is_pattern(name: str) -> bool:
-    """Tell whether a confound's name is a shell pattern."""
     """Tell a shell pattern from a plain name."""
     return bool(re.search(r"[*?\[]", name))
 
