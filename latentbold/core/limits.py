@@ -14,6 +14,7 @@ IMAGE_VOLUMES = 20_000
 OPTIONS = 1_000  # of a choice
 SPLIT_PARAMETERS = 100  # levels, over all the split parameters of a fit
 SPLIT_CELLS = 10_000  # combinations of those levels
+NOISE_CLASSES = 128  # of voxels that share a noise spectrum in a run
 RUNS_AT_ONCE = 4  # of one participant's, held in memory however many cores there are
 SIMULATED_STUDIES = 1_000  # each of which is fitted again
 SIMULATIONS = 100_000  # for a posterior-predictive check

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from latentbold.core.limits import NOISE_CLASSES
 from latentbold.glm.series import Mapper, Series, Singles
 from latentbold.glm.spectra import candidates
 from latentbold.stats.estimability import Floats
@@ -23,7 +24,6 @@ _BANDS = 24
 _SAMPLE = 2000
 _PRIOR_VOXELS = 2.0
 _PASSES = 60
-MOST_CLASSES = 128
 
 
 @dataclass(frozen=True)
@@ -120,7 +120,7 @@ def _classes(shapes: Singles) -> NDArray[np.intp]:
         cells -= cells.min(axis=0)
         codes = np.ravel_multi_index(tuple(cells.T), tuple(cells.max(axis=0) + 1))
         used = np.unique(codes)
-        if len(used) <= MOST_CLASSES:
+        if len(used) <= NOISE_CLASSES:
             return np.searchsorted(used, codes)
         step *= 1.25
 

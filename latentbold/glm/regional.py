@@ -13,11 +13,11 @@ from scipy import sparse
 from scipy.fft import idct
 
 from latentbold.core.errors import InputError
+from latentbold.core.limits import NOISE_CLASSES
 from latentbold.glm.blanks import without_blanks
 from latentbold.glm.estimation import Regression
 from latentbold.glm.evidence import Comparison
 from latentbold.glm.model import Estimate, Model
-from latentbold.glm.noise import MOST_CLASSES
 from latentbold.glm.pass_band import pass_band
 from latentbold.glm.series import Flags, Mapper, Series, cosine_transform
 from latentbold.stats.decomposition import span
@@ -132,7 +132,7 @@ def _batches(runs: Sequence[RunMeans], regions: Sequence[str]) -> Iterator[list[
     """Split the regions that vary in every run into lots that a noise estimate can hold."""
     varies = np.all([run.series[list(regions)].std() > 0 for run in runs], axis=0)
     usable = [name for name, kept in zip(regions, varies, strict=True) if kept]
-    return (usable[start : start + MOST_CLASSES] for start in range(0, len(usable), MOST_CLASSES))
+    return (usable[start : start + NOISE_CLASSES] for start in range(0, len(usable), NOISE_CLASSES))
 
 
 def _feed(job: Regression | Comparison, runs: Sequence[RunMeans], names: list[str]) -> Flags:

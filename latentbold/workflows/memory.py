@@ -26,7 +26,6 @@ from latentbold.store.studies import SavedStudy
 
 PROCESS = 0.3
 _GB = 2**30
-_NOISE_CLASSES = 128
 _DESIGN_COPIES = 10
 
 
@@ -62,7 +61,7 @@ def first_level(analysis: Analysis[Dataset], participant: str, threads: int) -> 
     singles = voxels * (at_once * (copies * max(volumes) + 2 * kept + 100) + 3 * kept)
     doubles = sum(
         _DESIGN_COPIES * sum(volumes) * len(glm.regressors())
-        + _NOISE_CLASSES * (len(volumes) + 3) * pooled_estimates(glm) ** 2
+        + limits.NOISE_CLASSES * (len(volumes) + 3) * pooled_estimates(glm) ** 2
         for glm in glms
     )
     return PROCESS + 1.2 * (4 * singles + 8 * doubles) / _GB
