@@ -49,9 +49,11 @@ def publish(
     store = analysis.store
     store.require_undisturbed()
     require_unchanged(analysis.read_from)
-    store.changed = store.root == store.out
-    with publishing(store.out):
-        moved = store.root == store.out or _move(analysis)
+    if store.is_draft:
+        with publishing(store.out):
+            moved = _move(analysis)
+    else:
+        moved = store.changed = True
     if analysis.command in COMPLETE:
         analysis.describe(finished=True)
     if analysis.command in COMPLETE or (moved and not store.shared and is_spent(store)):

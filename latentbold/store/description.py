@@ -2,6 +2,7 @@
 
 import json
 import platform
+from functools import cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -46,10 +47,9 @@ class Description(Product):
     @classmethod
     def of(cls, plan: Plan, out: Path, subject: str, finished: bool) -> "Description":
         """Describe an analysis that this software runs."""
-        versions = {"python": platform.python_version()} | {n: version(n) for n in LIBRARIES}
-        keys, held = plan.resolved(out), cls.find(out)
-        mixed = not finished and held is not None and held._mixes_with(keys, out)
-        return cls(finished=finished, mixed=mixed, input=subject, versions=versions, plan=keys)
+        keys, held = plan.resolved(out), None if finished else cls.find(out)
+        mixed = held is not None and held._mixes_with(keys, out)
+        return cls(finished=finished, mixed=mixed, input=subject, versions=_versions(), plan=keys)
 
     @classmethod
     def find(cls, out: Path) -> "Description | None":
@@ -81,6 +81,17 @@ class Description(Product):
     def _mixes_with(self, plan: dict[str, Any], out: Path) -> bool:
         other_source = self.finished or self.mixed or self.plan != plan
         return other_source and any(out.glob("sub-*/*_statmap.nii.gz"))
+
+
+def is_finished(out: Path) -> bool:
+    """Tell whether a folder holds a finished analysis."""
+    held = Description.find(out)
+    return held is not None and held.finished
+
+
+@cache
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in LIBRARIES}
 
 
 def _write(work: Work, description: Description) -> Description:

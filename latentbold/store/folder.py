@@ -32,7 +32,7 @@ class OutOfDate(Exception):
 class Store:
     """Makes products in OUT or, where OUT has results to protect, in a draft within it.
 
-    A draft borrows the products of OUT that still hold, as links. `store.publish` moves it to OUT.
+    A draft borrows the products of OUT that still hold, as links. A `Publication` moves it to OUT.
 
     Attributes
     ----------
@@ -58,6 +58,11 @@ class Store:
         self.shelf = Shelf(self.root, self.hashes, borrows=draft)
         self.lender = Shelf(self.out, self.hashes) if draft else None
         self.begin()
+
+    @property
+    def is_draft(self) -> bool:
+        """Whether it writes to the draft."""
+        return self.lender is not None
 
     def begin(self, threads: int = 1) -> None:
         """Start a step."""

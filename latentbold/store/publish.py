@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from latentbold.core.errors import InputError, listing
-from latentbold.store.description import DESCRIPTION, Description
+from latentbold.store.description import DESCRIPTION, is_finished
 from latentbold.store.folder import DRAFT, Store
 from latentbold.store.records import Record
 from latentbold.store.shelf import RECORDS, Shelf, edited_name, slot_of
@@ -24,8 +24,7 @@ _DESCRIPTION = slot_of(DESCRIPTION, None)
 
 def needs_draft(out: Path) -> bool:
     """Tell whether OUT holds finished results, or what a draft has yet to replace of them."""
-    held = Description.find(out)
-    return (held is not None and held.finished) or (out / DRAFT).exists()
+    return is_finished(out) or (out / DRAFT).exists()
 
 
 def publishing(out: Path) -> AbstractContextManager[object]:
@@ -104,11 +103,10 @@ class Publication:
 
 def is_spent(store: Store) -> bool:
     """Tell whether a store's draft has nothing that a finished OUT lacks."""
-    held, out = Description.find(store.out), Shelf(store.out, store.hashes)
-    if store.root == store.out or held is None or not held.finished:
+    if store.lender is None or not is_finished(store.out):
         return False
     slots = (slot for slot in store.shelf.slots() if slot != _DESCRIPTION)
-    pairs = ((store.shelf.read(slot), out.read(slot)) for slot in slots)
+    pairs = ((store.shelf.read(slot), store.lender.read(slot)) for slot in slots)
     return all(new and old and new.content == old.content for new, old in pairs)
 
 

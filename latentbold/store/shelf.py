@@ -114,10 +114,9 @@ class Shelf:
         records = filter(None, map(self.read, self.slots()))
         ours = {self.root / name: known for own in records for name, known in own.owned.items()}
         tops = [path for path in self.root.iterdir() if path.name not in (RECORDS, EXACT)]
+        below = [path for top in tops if not top.is_symlink() for path in top.rglob("*")]
         found = []
-        for path in (
-            each for top in tops for each in (top, *(() if top.is_symlink() else top.rglob("*")))
-        ):
+        for path in [*tops, *below]:
             if path not in ours:
                 if (path.is_symlink() or path.is_file()) and not path.match(".*.part"):
                     found.append((path, False))

@@ -11,7 +11,7 @@ from typing import Any
 from latentbold.core.errors import InputError, combined
 from latentbold.report.results import Results
 from latentbold.stages.analysis import Analysis, Command
-from latentbold.store.description import Description
+from latentbold.store.description import is_finished
 from latentbold.store.folder import Store
 from latentbold.workflows.graph import build_workflow
 from latentbold.workflows.nodes import OUTCOME
@@ -65,7 +65,7 @@ def _raise_any(problems: list[Exception]) -> None:
 
 
 def _tell_what_is_kept(store: Store) -> None:
-    if store.root != store.out and (held := Description.find(store.out)) and held.finished:
+    if store.is_draft and is_finished(store.out):
         log.warning(
             "%s still holds the results of the last run that finished. What this run has made is "
             "in %s, and is not made again.",
