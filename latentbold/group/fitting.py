@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -21,7 +21,7 @@ class _Summary(NamedTuple):
     statistic: np.ndarray
     dof: np.ndarray
     negligible: np.ndarray
-    shares: np.ndarray
+    shares: Any  # only an unweighted fit needs them
 
 
 class VoxelFit:
@@ -124,7 +124,7 @@ class VoxelFit:
         fit = self._fit(block)
         dof = np.broadcast_to(fit.dof, fit.statistic.shape)
         negligible = (~np.isnan(_taken(self.maps.values, block)) & ~fit.present).sum(axis=1)
-        shares = (linear_model.unit(fit.residuals) ** 2).sum(axis=1)
+        shares = None if self.weighted else (linear_model.unit(fit.residuals) ** 2).sum(axis=1)
         return _Summary(fit.effect, fit.statistic, dof, negligible, shares)
 
 

@@ -38,8 +38,8 @@ class NullModel:
 
     def __init__(self, fit: VoxelFit, searched: np.ndarray, unequal: bool) -> None:
         self._fit, self._dof = fit, fit.dof[searched].astype(np.float32)
-        self._basis = plain_basis(fit.design)
         if fit.weights_vary:
+            self._basis = plain_basis(fit.design)
             blocks = fit.each(partial(_weighted_tiles, self._basis), searched)
         else:
             blocks = fit.each(lambda own: _tiles(unit(own.null_residuals)), searched)
