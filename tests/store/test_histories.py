@@ -12,9 +12,7 @@ from functools import cache, partial
 import pytest
 from running import latentbold, visible
 from store import faults
-from store.tiny import PLAN, write_plan, write_study
-
-from latentbold.plan.load import override
+from store.tiny import plan_with, write_plan, write_study
 
 SOUND = [
     {},
@@ -31,10 +29,6 @@ CHANGING = [["group"]] * 3 + [["participant"], ["participant", "--participant-la
 CHANGING += [["participant", "--draft"]]
 
 
-def use(bids, edits):
-    write_plan(bids, override(json.loads(json.dumps(PLAN)), edits))
-
-
 def results(out):
     return {name: data for name, data in visible(out).items() if not name.startswith("export/")}
 
@@ -48,7 +42,7 @@ def fresh(tmp_path_factory):
     @cache
     def files(index):
         bids = write_study(tmp_path_factory.mktemp("fresh"), participants=4)
-        use(bids, SOUND[index])
+        write_plan(bids, plan_with(SOUND[index]))
         latentbold(bids, bids.parent / "out", "group", "--no-report")
         return results(bids.parent / "out")
 
@@ -68,7 +62,7 @@ def test_finished_means_fresh_and_failure_loses_nothing(tmp_path, fresh, seed):
             count = rng.randint(1, 150 if publishing else 400)
             stop = count, rng.choice([signal.SIGKILL, signal.SIGTERM]), publishing
         story.append((index, name, flags, stop))
-        use(bids, [*SOUND, *FAULTY][index])
+        write_plan(bids, plan_with([*SOUND, *FAULTY][index]))
         looks = name in ("check", "export")
         words = [name, bids, out] if looks else [bids, out, name, "--no-report"]
         fault = stop and partial(faults.stop_at_change, *stop)

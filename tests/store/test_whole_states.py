@@ -12,10 +12,9 @@ from functools import partial
 import pytest
 from running import differing, latentbold, read_tsv, visible
 from store import faults
-from store.tiny import PLAN, write_plan, write_study
+from store.tiny import PLAN, plan_with, write_plan, write_study
 
 from latentbold import InputError, check, export, infer, open_results, run
-from latentbold.plan.load import override
 from latentbold.stages import fits, voxelwise
 from latentbold.store import turns
 from latentbold.store.folder import Store
@@ -23,10 +22,6 @@ from latentbold.store.products import Tables
 from latentbold.store.records import Work
 
 SMOOTHED = {"first_level.smoothing_fwhm": 6}
-
-
-def plan_with(edits):
-    return override(json.loads(json.dumps(PLAN)), edits)
 
 
 def finished(out):

@@ -1,5 +1,6 @@
 """A tiny simulated study that every key of a plan can act on, and a quick way to analyse it."""
 
+import copy
 import tempfile
 from pathlib import Path
 
@@ -9,6 +10,7 @@ import pandas as pd
 import tomlkit
 from first_level.building import AFFINE, Study, response
 
+from latentbold.plan.load import override
 from latentbold.workflows.tasks import RECORDS, perform, tasks_of
 
 SHAPE, VOLUMES, TRIALS = (5, 4, 4), 60, 14
@@ -58,6 +60,11 @@ def write_study(root, participants=3, sessions=1, seed=0):
     (code / "names.tsv").write_text("index\tname\n1\tone\n2\ttwo\n3\tthree\n")
     write_plan(study.bids, PLAN)
     return study.bids
+
+
+def plan_with(edits):
+    """PLAN, with these dotted keys changed."""
+    return override(copy.deepcopy(PLAN), edits)
 
 
 def write_plan(bids, keys):

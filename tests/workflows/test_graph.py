@@ -65,6 +65,9 @@ def test_a_failure_under_another_plugin_is_told_as_under_ours(bids, tmp_path):
     assert "no column 'rep'" in latentbold(*words, "Linear", status=2).stderr
     assert "Did you mean 'SLURM'" in latentbold(*words, "slurn", status=2).stderr
     assert "Available: Linear" in latentbold(*words, "SLURMGraph", status=2).stderr
+    edit(bids / "code/latentbold.toml", '{ rpe = "rep" }', '["rpe"]')
+    edit(bids / "code/latentbold.toml", "smoothing_fwhm = 6", "max_vif = 1")  # only a step finds it
+    assert "over max_vif" in latentbold(*words, "Linear", status=2).stderr
 
 
 def test_a_labs_workflow_that_fails_keeps_the_finished_results(bids, out, study, tmp_path):
