@@ -15,13 +15,11 @@ def step_edges() -> list[tuple[str, str, str | None]]:
         for step in steps
         for kind in [*step.needs.values(), *step.after]
     ]
-    awaited = {first for first, _, _ in edges}
     for index, step in enumerate(steps):
-        ends = [
-            each.title for each in steps[:index] if step.after_all and each.title not in awaited
-        ]
-        edges += [(title, step.title, None) for title in ends]
-        awaited.update(ends)
+        if step.after_all:
+            above = [each.title for each in steps[:index]]
+            awaited = {first for first, second, _ in edges if second in (*above, step.title)}
+            edges += [(title, step.title, None) for title in above if title not in awaited]
     return edges
 
 
