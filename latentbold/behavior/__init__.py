@@ -5,8 +5,10 @@ from latentbold.core.lazy import exports
 __all__, __getattr__, __dir__ = exports(
     __name__,
     {
-        ".modeling.definition": "Choice Label Model Number Positive Rate Real State model",
-        ".modeling.rules": "binary logistic softmax",
+        ".modeling.definition": "Choice Label Model Number Positive Rate Rating Real "
+        "ResponseTime State model",
+        ".modeling.rules": "binary logistic normal softmax unchosen",
+        ".modeling.diffusion": "wiener",
         ".registry": "builtin_models find_model",
         ".estimation.result": "Fit compare fit",
         ".checks.prediction": "Played choice_signature cross_validate predictive_check",

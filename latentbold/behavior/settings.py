@@ -34,7 +34,8 @@ class FitOptions(Section):
     """The rows that are trials. Default: all."""
     columns: dict[str, str | ColumnOfRow | list[str]] = {}
     """The model's inputs, where the events name them otherwise. `{ column = "key", where = {...} }`
-    takes one from another row of the trial. `offered` may be a list of columns."""
+    takes one from another row of the trial. `offered` may be a list of columns. "none" leaves
+    out an input that has a default, such as `forgone`."""
     missing: dict[str, Many[Code]] = {}
     """For each input, the codes that mean no response or no value, besides n/a."""
     recode: dict[str, dict[TextOrInteger, Many[Code]]] = {}

@@ -96,10 +96,11 @@ def _survey(work: Work, inputs: FitInputs) -> TrialSurvey:
 
 
 def _starts(work: Work, inputs: FitInputs, coding: Coding) -> Starts:
+    from latentbold.behavior.data.verification import verify
     from latentbold.behavior.estimation.starts import choose_starts, deciding
 
     sample = inputs.of(deciding(list(inputs.events))).sample(coding)
-    sample.verify()
+    verify(sample)
     coding, notes = choose_starts(sample, inputs.method, work.threads)
     work.notes(Note(f"Fit {inputs.setup.name}: {text}") for text in notes)
     return Starts(coding=coding)
@@ -144,12 +145,13 @@ def _fit_together(work: Work, inputs: FitInputs, coding: Coding) -> SavedFit:
 
 def _fit(works: dict[str, Work], inputs: FitInputs, coding: Coding) -> SavedFit:
     """Fit these participants, and write each one's share through their work."""
+    from latentbold.behavior.data.verification import verify
     from latentbold.behavior.estimation.result import fit_sample
 
     name, method, sample = inputs.setup.name, inputs.method, inputs.sample(coding)
     first = works[sample.participants[0]]
     log.info("Fitting %s (%s) to %d participant(s)", name, method, len(works))
-    sample.verify()
+    verify(sample)
     fit = fit_sample(sample, method, inputs.groups, inputs.seed, first.threads)
     if len(works) >= LEAST_FOR_A_PRIOR and fit.idle:  # one participant's may be idle by chance
         first.note(

@@ -29,8 +29,8 @@ def simulate(
     Parameters
     ----------
     trials
-        The model's inputs, one row a trial. Each free choice in it is replaced by the agent's,
-        so any option will do; n/a marks a trial to miss, or an outcome to hide.
+        The model's inputs, one row a trial. Each free choice, time and rating in it is replaced
+        by the agent's, so any will do; n/a marks a trial to miss, or an outcome to hide.
     parameters
         The agent's parameters. Those that the model holds by default may be left out.
     results
@@ -53,7 +53,8 @@ def simulate(
     if sample.space.free:
         raise InputError(f"To simulate {found.name}, give {listing(sample.space.free)} too.")
     simulator = Simulator(sample, results)
-    sample, roles = sample.replaced(simulator.play("agent", {}, 1, rng)[0]), simulator.roles
+    sample = sample.replaced(simulator.play("agent", {}, 1, rng)[0])
+    roles = [*simulator.roles, *found.times.values()]
     columns = {role: sample.records[role] for role in roles}
     for role in set(roles) & set(levels):
         columns[role] = np.array([*levels[role], np.nan], dtype=object)[columns[role]]

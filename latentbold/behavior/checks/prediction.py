@@ -44,7 +44,7 @@ def cross_validate(fit: Fit, threads: PositiveInt = 1) -> pd.Series:
             means = dict(zip(sample.space.free, pd.DataFrame(values).mean(), strict=True))
             for index in fold:
                 records = sample.of(names[index])
-                chances = sample.trace(records, means)[1]["p_choice"][records["_choices"] > 0]
+                chances = sample.trace(records, means)[1]["p_choice"][records["_scored"] > 0]
                 split[index] = np.nan_to_num(chances).mean()
     return pd.Series(scores.mean(axis=0), fit.parameters.index, name="cv_accuracy")
 
@@ -86,7 +86,7 @@ def choice_signature(played: Played) -> dict[str, np.ndarray]:
     when it is free and the previous choice is on offer.
     """
     records, model = played.records[:, played.records["choice"][0] >= 0], played.sample.model
-    choices, free = records["choice"], records["_choices"] > 0
+    choices, free = records["choice"], records["_scored"] > 0
     again = np.take_along_axis(records["offered"][:, 1:], choices[:, :-1, None], axis=2)[..., 0]
     stays, cases = choices[:, 1:] == choices[:, :-1], free[:, 1:] & (again > 0)
     found = {"stay": _share(stays, cases)}
@@ -114,7 +114,7 @@ def predictive_check(
     simulator = Simulator(sample)
     for name, trials in sample.trials.items():
         own, table = sample.of(name), trials.rows.table()
-        batch, scored = max(1, _TRIALS_AT_ONCE // len(own)), own["_choices"] > 0
+        batch, scored = max(1, _TRIALS_AT_ONCE // len(own)), own["_scored"] > 0
         sizes = np.diff([*range(0, simulations, batch), simulations])
         agents = (simulator.play(name, fit.values(name), size, rng) for size in sizes)
         parts = [

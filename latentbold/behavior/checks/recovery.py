@@ -60,7 +60,7 @@ def recover(fit: Fit, studies: Studies = 5, threads: PositiveInt = 1) -> Recover
     """Simulate the whole study several times from a fit, and fit each in the same way."""
     rng, names = np.random.default_rng([fit.seed, 1]), list(fit.sample.space.free)
     rows, courses = [], dict[str, list[float]]()
-    simulator = Simulator(fit.sample)
+    simulator, absent = Simulator(fit.sample), set(fit.sample.model.latents)
     for study in range(1, studies + 1):
         truth = _agents(fit, rng)
         sample = simulator.study(truth, rng)
@@ -69,6 +69,7 @@ def recover(fit: Fit, studies: Studies = 5, threads: PositiveInt = 1) -> Recover
             pair = dict(zip(names, row, strict=True)), refit.values(participant)
             rows += [(study, participant, name, pair[0][name], pair[1][name]) for name in names]
             true, found = (sample.trace(sample.of(participant), values)[1] for values in pair)
+            absent = {latent for latent in absent if np.isnan(true[latent]).all()}
             for latent in sample.model.latents:
                 courses.setdefault(latent, []).append(_correlation(true[latent], found[latent]))
     values = pd.DataFrame(
@@ -81,6 +82,8 @@ def recover(fit: Fit, studies: Studies = 5, threads: PositiveInt = 1) -> Recover
         accuracy = {"r": r, "bias": error.mean(), "rmse": (error**2).mean() ** 0.5}
         summary.append({"kind": "parameter", "name": name, **accuracy})
     for name, each in courses.items():
+        if name in absent:
+            continue
         middle, low = pd.Series(each).quantile([0.5, 0.1])
         summary.append({"kind": "latent", "name": name, "r": middle, "r_low": low})
     return Recovery(
@@ -97,7 +100,7 @@ def confusion(*fits: Fit, studies: Studies = 5, threads: PositiveInt = 1) -> pd.
     """
     rivals = named(fits)
     sets = compare_scores({name: one.scores for name, one in rivals.items()})["set"]
-    options = {frozenset(one.sample.coding.levels["choice"]) for one in fits}
+    options = {frozenset(one.sample.coding.options) for one in fits}
     if len(fits) < 2 or sets.nunique() > 1 or len(options) > 1:
         raise InputError(
             "A confusion matrix needs two or more fits with one method and the same choices, "

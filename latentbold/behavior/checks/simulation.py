@@ -11,8 +11,12 @@ from typing import Any
 import numpy as np
 
 from latentbold.behavior.data.sample import Sample, as_words
-from latentbold.behavior.modeling import kernels
-from latentbold.behavior.modeling.definition import Choice
+from latentbold.behavior.modeling import playing
+from latentbold.behavior.modeling.definition import Number, Rating
+
+
+def _is_read(sample: Sample, role: str) -> bool:
+    return any(role not in trials.unread for trials in sample.trials.values())
 
 
 class Simulator:
@@ -26,13 +30,24 @@ class Simulator:
     Attributes
     ----------
     roles
-        The inputs that an agent's choices replace, `choice` first.
+        The responses and what results from them, in the order in which they are drawn. A time is
+        drawn with its choice.
     """
 
     def __init__(self, sample: Sample, results: Mapping[str, np.ndarray] | None = None) -> None:
         self.sample, self._results, self._inputs = sample, results or {}, sample.model.inputs
-        roles = [r for r, kind in self._inputs.items() if isinstance(kind, Choice) or kind.causes]
-        self.roles = sorted(roles, key=lambda role: role != "choice")
+        roles = [
+            role
+            for role, kind in self._inputs.items()
+            if role in sample.model.responses or (kind.causes and _is_read(sample, role))
+        ]
+        self.roles = sorted(
+            roles, key=lambda r: (r != "choice", isinstance(self._inputs[r], Rating))
+        )
+        numbers = [self._number(role) for role in self.roles]
+        self._grids = None
+        if sample.model.continuous:
+            self._grids = np.array([sample.grid(n or sample.model.continuous[0]) for n in numbers])
         self._payoffs: dict[str, Any] = {}
 
     def play(
@@ -40,30 +55,34 @@ class Simulator:
     ) -> np.ndarray:
         """Return `copies` of a participant's records, each played by an agent with these values."""
         sample, records = self.sample, self.sample.of(participant)
-        fields: Any = sample.layout.trial.fields
-        script = np.zeros((len(self.roles), 3 + len(self.roles)), dtype=np.int64)
+        script = np.zeros((len(self.roles), playing.STRIDES + len(self.roles)), dtype=np.int64)
         tables: list[np.ndarray] = []
         for row, role in zip(script, self.roles, strict=True):
-            row[0], row[2] = fields[role][1] // 8, sum(table.shape[2] for table in tables)
-            if isinstance(self._inputs[role], Choice):
-                row[1] = len(sample.coding.levels[role])
-                made = (records[role] >= 0).astype(np.int64)
+            number = self._number(role)
+            row[playing.WORD] = sample.word(role)
+            row[playing.NUMBER] = sample.word(number) if number else -1
+            row[playing.COLUMN] = sum(table.shape[2] for table in tables)
+            if role in sample.model.responses:
+                row[playing.LEVELS] = len(sample.coding.levels.get(role, [role]))
+                made = sample.made(records, role).astype(np.int64)
                 tables.append(np.broadcast_to(made[:, None], (copies, len(records), 1)))
             else:
-                row[3:], columns = self._lookup(role, records)
+                row[playing.STRIDES :], columns = self._lookup(role, records)
                 table = self._possible(participant, role, copies, rng)
                 tables.append(np.take_along_axis(table, columns[None], axis=2).view(np.int64))
 
-        played = np.tile(records, (copies, 1))
-        kernels.play(
+        played, (state, out) = np.tile(records, (copies, 1)), sample.scratch()
+        playing.play(
             sample.loop,
             sample.space.table(values),
             as_words(played),
             script,
             np.ascontiguousarray(np.concatenate(tables, axis=2)),
             rng.random((copies, len(records), len(self.roles))),
-            fields["offered"][1] // 8,
-            np.zeros((4, max(*map(len, sample.scratch()), script[:, 1].max()))),
+            sample.word("offered"),
+            self._grids,
+            np.tile(state, (copies, 1)),
+            np.zeros((2, max(len(state), len(out), script[:, playing.LEVELS].max()))),
         )
         return played
 
@@ -80,9 +99,9 @@ class Simulator:
         sample = self.sample.replaced(self.sample.records.copy())
         for name in sample.participants:
             source, target = played.of(name), sample.of(name)
-            scored, ours = source[source["_choices"] > 0], np.flatnonzero(target["_choices"])
-            for role in self.roles:
-                if role not in played.model.inputs:
+            scored, ours = source[source["_scored"] > 0], np.flatnonzero(target["_scored"])
+            for role in [*self.roles, *sample.model.times.values()]:
+                if role not in played.model.inputs or not _is_read(played, role):
                     strides, columns = self._lookup(role, target)
                     moves = np.maximum([target[cause] for cause in self.roles], 0)[strides > 0]
                     at = columns[ours, (strides[strides > 0] @ moves).astype(int)[ours]]
@@ -94,6 +113,10 @@ class Simulator:
                 else:
                     target[role][ours] = scored[role]
         return sample
+
+    def _number(self, role: str) -> str | None:
+        """Name the number that is drawn with a response: a choice's time, or a rating itself."""
+        return role if isinstance(self._inputs[role], Rating) else self.sample.model.times.get(role)
 
     def _lookup(self, role: str, records: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Say how to find an input's value among its combinations of causes.
@@ -112,8 +135,23 @@ class Simulator:
 
     def _possible(self, who: str, role: str, copies: int, rng: np.random.Generator) -> np.ndarray:
         """Return what each combination of causes brings, as (copies, trials, combinations)."""
+        records, kind = self.sample.of(who), self._inputs[role]
+        if isinstance(kind, Number) and kind.forgone:
+            outcomes = self._possible(who, kind.forgone, copies, rng)
+            others = (records["_pair"][:, None] - np.arange(outcomes.shape[2])) % outcomes.shape[2]
+            swapped = np.take_along_axis(outcomes, others[None], axis=2)
+            return np.where(np.isnan(records[role])[:, None], np.nan, swapped)
+        table = self._drawn(who, role, copies, rng)
+        for forgone in self.roles if role not in self._results else ():
+            if getattr(self._inputs[forgone], "forgone", None) == role:
+                shown = np.flatnonzero(~np.isnan(records[forgone]) & (records["choice"] >= 0))
+                other = records["_pair"][shown] - records["choice"][shown]
+                table[:, shown, other] = records[forgone][shown]
+        return table
+
+    def _drawn(self, who: str, role: str, copies: int, rng: np.random.Generator) -> np.ndarray:
         sample, records = self.sample, self.sample.of(who)
-        open_to_choice = sample.trials[who].present(role) & (records["_choices"] > 0)
+        open_to_choice = sample.trials[who].present(role) & (records["_scored"] > 0)
         if role not in self._results and open_to_choice.any():
             from latentbold.behavior.checks.payoffs import InferredPayoffs, StatedPayoffs
 

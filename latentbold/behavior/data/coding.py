@@ -9,7 +9,7 @@ import numpy as np
 from latentbold.behavior.data import suspects
 from latentbold.behavior.data.setup import Setup
 from latentbold.behavior.data.trials import ABSENT, Trials
-from latentbold.behavior.modeling.definition import Label
+from latentbold.behavior.modeling.definition import Label, Rating
 from latentbold.core import limits
 from latentbold.core.errors import InputError, listing
 from latentbold.tables.columns import spell
@@ -36,6 +36,11 @@ class Coding:
     spread: Mapping[str, float]
     size: Mapping[str, float]
     starts: Mapping[str, float] = field(default_factory=dict)
+
+    @property
+    def options(self) -> Sequence[str]:
+        """The levels of `choice`; none in a model of ratings."""
+        return self.levels.get("choice", ())
 
 
 def _sorted(labels: Iterable[str]) -> list[str]:
@@ -80,8 +85,11 @@ def survey(trials: Sequence[Trials], settings: Setup) -> Coding:
             "combinations."
         )
     spread, size = units(trials, settings)
-    for role in spread:
+    ratings = [role for role, kind in model.inputs.items() if isinstance(kind, Rating)]
+    for role in dict.fromkeys([*spread, *ratings]):
         suspects.check_numbers(trials, role)
+    for role in ratings:
+        suspects.check_ratings(trials, role)
     return Coding(levels, splits, spread, size)
 
 
@@ -157,12 +165,22 @@ def assumptions(every: Sequence[Trials], coding: Coding) -> list[str]:
         "trials were forced: they teach, and add nothing to the likelihood": sum(
             t.forced.sum() for t in every
         ),
+        "choices have no time: they teach, and add nothing to the likelihood": sum(
+            t.untimed().sum() for t in every
+        ),
     }
-    for role, kind in every[0].settings.model.inputs.items():
-        if kind.optional:
-            hidden = sum((~t.present(role) & t.present("choice")).sum() for t in every)
+    model = every[0].settings.model
+    for role, kind in model.inputs.items():
+        if isinstance(kind, Rating):
+            lost = sum((t.present(role) & ~t.stepped).sum() for t in every)
+            counts[f"trials have a {role} but no choice, and add nothing to the likelihood"] = lost
+        elif kind.optional:
+            read = [t for t in every if role not in t.unread]
+            hidden = sum((t.asked(role) & ~t.present(role) & t.answered).sum() for t in read)
             counts[f"answered trials have no {role}, and teach nothing about it"] = hidden
-    notes = [f"the options are {listing(coding.levels['choice'])}."]
+    notes = [f"the options are {listing(coding.options)}."] if coding.options else []
+    if model.times and len(coding.options) == 2:
+        notes.append(f"a positive drift leads to '{coding.options[1]}'.")
     notes += [f"{count} {what}." for what, count in counts.items() if count]
     notes += [
         f"{role} spans about {spread:g}; bounds and priors in its units are scaled to match."

@@ -37,7 +37,7 @@ def _changed(sample: Sample, participant: str, role: str) -> set[str]:
             out = sample.trace(edited, values)[1][trial]
             changed.update(
                 latent
-                for latent in sample.model.outputs
+                for latent in (*sample.model.latents, sample.model.returned)
                 if not np.isclose(out[latent], usual[latent][trial], atol=0, equal_nan=True)
             )
     return changed

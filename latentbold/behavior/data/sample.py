@@ -11,20 +11,14 @@ import pandas as pd
 from numba.core.errors import NumbaError
 
 from latentbold.behavior.data.coding import Coding, survey
+from latentbold.behavior.data.encoding import encode
 from latentbold.behavior.data.setup import Setup
 from latentbold.behavior.data.space import Space
 from latentbold.behavior.data.trials import Trials
-from latentbold.behavior.modeling import diagnosis, kernels
+from latentbold.behavior.modeling import densities, diagnosis, kernels
 from latentbold.behavior.modeling.compiler import compiled
-from latentbold.behavior.modeling.layout import NEW_PARTICIPANT, RESET, layout_of
+from latentbold.behavior.modeling.layout import layout_of
 from latentbold.core.errors import InputError, unknown
-
-_CHECKED_TRIALS = 12
-
-
-def _indices(labels: np.ndarray, levels: Any) -> np.ndarray:
-    order = {level: index for index, level in enumerate(levels)}
-    return np.array([order.get(label, -1) for label in labels.tolist()])
 
 
 def as_words(records: np.ndarray) -> np.ndarray:
@@ -52,12 +46,12 @@ class Sample:
         self.settings, self.model = settings, settings.model
         self.coding = coding or survey(list(self.trials.values()), settings)
         self.space = Space(settings, self.coding)
-        self.layout = layout_of(self.model, len(self.coding.levels["choice"]))
+        self.layout = layout_of(self.model, len(self.coding.options))
         counts = np.array([len(one) for one in self.trials.values()])
         self.spans = np.stack([counts.cumsum() - counts, counts], axis=1)
         self.records = np.zeros(counts.sum(), self.layout.trial)
         for participant, one in self.trials.items():
-            self._encode(one, self.of(participant))
+            encode(one, self.coding, self.of(participant))
 
     @property
     def words(self) -> np.ndarray:
@@ -68,7 +62,7 @@ class Sample:
     def loop(self) -> Any:
         """The compiled model."""
         try:
-            return compiled(self.model, len(self.coding.levels["choice"]))
+            return compiled(self.model, len(self.coding.options))
         except (NumbaError, NotImplementedError, LookupError, TypeError, ValueError) as error:
             first = self.of(self.participants[0])
             diagnosis.replay(self.model, self.layout, first, self.space.table(self.typical()))
@@ -108,9 +102,33 @@ class Sample:
             if name not in known:
                 raise unknown("parameter", name, known, self.settings.label)
             self.settings.check_value(known[name], value)
-        out = self._checked(participant, {**values, **(overrides or {})})
-        columns = {name: out[name] for name in self.model.outputs}
+        values = {**values, **(overrides or {})}
+        out = self.checked(participant, values)
+        columns = {name: out[name] for name in (*self.model.latents, self.model.returned)}
+        if self.model.continuous and self.model.choices:
+            columns["p_choice"] = self.chances(self.of(participant), values)
         return pd.DataFrame({**columns, "missed": self.trials[participant].missed})
+
+    def chances(self, records: np.ndarray, values: Mapping[str, float]) -> np.ndarray:
+        """Return the probability of each scored trial's choice, whatever its time and ratings."""
+        if not self.model.continuous:
+            return self.trace(records, values)[1]["p_choice"]
+        return np.minimum(self.mass(records, records, values, "choice"), 1.0)
+
+    def word(self, role: str) -> int:
+        """Return an input's place in a trial's row of words."""
+        fields: Any = self.layout.trial.fields
+        return int(fields[role][1] // 8)
+
+    def made(self, records: np.ndarray, role: str) -> np.ndarray:
+        """Mark the records that have a value of an input."""
+        return records[role] >= 0 if role in self.coding.levels else ~np.isnan(records[role])
+
+    def grid(self, role: str) -> np.ndarray:
+        """Return the values at which the density of a time or a rating is first looked at."""
+        if role in self.model.times.values():
+            return densities.TIMES
+        return densities.grid_for(self.records[role][self.made(self.records, role)])
 
     def replaced(self, records: np.ndarray) -> "Sample":
         """Return the same participants with other records, such as simulated ones."""
@@ -130,38 +148,60 @@ class Sample:
             {name: self.trials[name] for name in participants}, self.settings, self.coding
         )
 
-    def verify(self) -> None:
-        """Check that the step returns probabilities, which on the first trials sum to one."""
-        trials, values = self.trials[self.participants[0]], self.typical()
-        for participant in self.participants:
-            self._checked(participant, values)
-        records = self.of(self.participants[0])
-        for t in np.flatnonzero(records["_choices"])[:_CHECKED_TRIALS]:
-            start, total = records[: t + 1].copy(), 0.0
-            for later in self.model.choices[1:]:
-                start[later][t] = -1
-            for option in np.flatnonzero(start["offered"][t]):
-                start["choice"][t] = option
-                total += self.trace(start, values)[1]["p_choice"][t]
-            if not abs(total - 1) < 1e-6:
-                raise InputError(
-                    f"{self.model.origin}: the probabilities that {self.model.name} gives the "
-                    f"options at {trials.rows.place(trials.rows.first[t])} sum to {total:.4g}, not "
-                    "1. The step must return the probability of trial.choice among the options on "
-                    "offer, worked out before it learns from the trial."
-                )
+    def is_scored(self, records: np.ndarray, role: str) -> np.ndarray:
+        """Mark the records on which a response adds to the likelihood."""
+        is_free = role != "choice" or records["offered"].sum(axis=1) > 1
+        return (records["_scored"] > 0) & self.made(records, role) & is_free
 
-    def _checked(self, participant: str, values: Mapping[str, float]) -> np.ndarray:
+    def mass(
+        self, records: np.ndarray, probes: np.ndarray, values: Mapping[str, float], role: str
+    ) -> np.ndarray:
+        """Find the probability of each probe's response, given the trial's earlier ones.
+
+        It is integrated over the choice's time, or over the rating. `records` are the history.
+        """
+        model, position = self.model, self.model.responses.index(role)
+        if not model.continuous:
+            return self.trace(self._without(probes, position + 1, last=True), values)[1]["p_choice"]
+        table, scratch = self.space.table(values), self.scratch()
+
+        def integrated(tried: np.ndarray, number: str | None, masses: np.ndarray) -> np.ndarray:
+            word, grid = (self.word(number), self.grid(number)) if number else (-1, densities.TIMES)
+            rows, work = (as_words(records), as_words(tried)), np.zeros((3, max(map(len, scratch))))
+            densities.integrate(self.loop, table, *rows, word, grid, number != role, work, masses)
+            return masses
+
+        base = np.where(self.is_scored(records, role), 0.0, np.nan)
+        if position:
+            earlier = np.any([self.made(records, r) for r in model.responses[:position]], axis=0)
+            given = integrated(
+                self._without(probes, position), None, np.where(earlier, base, np.nan)
+            )
+            base += np.log(np.maximum(given, 1e-300), where=earlier, out=np.zeros(len(base)))
+        number = model.times.get(role) if role in model.choices else role
+        return integrated(self._without(probes, position + 1), number, base)
+
+    def _without(self, records: np.ndarray, first: int, last: bool = False) -> np.ndarray:
+        """Copy records without their responses from the `first` on; or only the `last` record."""
+        copied, rows = records.copy(), slice(-1 if last else None, None)
+        for role in self.model.responses[first:]:
+            copied[role][rows] = -1 if role in self.model.choices else np.nan
+            if role in self.model.times:
+                copied[self.model.times[role]][rows] = np.nan
+        return copied
+
+    def checked(self, participant: str, values: Mapping[str, float]) -> np.ndarray:
         """Trace a participant's trials, and refuse a step that returns no probability."""
-        records, trials = self.of(participant), self.trials[participant]
+        records, trials, model = self.of(participant), self.trials[participant], self.model
         out = self.trace(records, values)[1]
-        chance = out["p_choice"]
-        if (wrong := (records["_choices"] > 0) & ~((chance >= 0) & (chance <= 1 + 1e-9))).any():
+        found = out[model.returned]
+        valid = found < math.inf if model.continuous else (found >= 0) & (found <= 1 + 1e-9)
+        if (wrong := (records["_scored"] > 0) & ~valid).any():
             raise InputError(
-                f"{self.model.origin}: {self.model.name} returns {chance[wrong][0]}, which is no "
-                f"probability, at {trials.rows.place(trials.rows.first[wrong.argmax()])}. Look for "
-                "an overflow, a division by zero, or an optional input that was n/a on this or an "
-                "earlier trial."
+                f"{model.origin}: {model.name} returns {found[wrong][0]}, which is no "
+                f"{'log density' if model.continuous else 'probability'}, at "
+                f"{trials.rows.place(trials.rows.first[wrong.argmax()])}. Look for an overflow, a "
+                "division by zero, or an optional input that was n/a on this or an earlier trial."
             )
         return out
 
@@ -170,30 +210,3 @@ class Sample:
         middle = np.full((1, len(self.space.free)), -0.3)
         values = self.space.to_natural(middle, bounded=False)[0]
         return dict(zip(self.space.free, values.tolist(), strict=True))
-
-    def _encode(self, trials: Trials, records: np.ndarray) -> None:
-        levels = self.coding.levels
-        for role, values in trials.values.items():
-            records[role] = _indices(values, levels[role]) if role in levels else values
-        offered: np.ndarray = np.ones(records["offered"].shape, dtype=bool)
-        if trials.offered is not None:
-            rows = {offer: [o in offer for o in levels["choice"]] for offer in set(trials.offered)}
-            offered = np.array([rows[offer] for offer in trials.offered])
-        options = np.arange(offered.shape[1])
-        if unavailable := getattr(self.model.inputs["choice"], "unavailable", None):
-            offered &= options != records[unavailable][:, None]
-        offered[trials.forced] = options == records["choice"][trials.forced, None]
-        records["offered"] = offered
-
-        made = sum(records[role] >= 0 for role in self.model.choices)
-        records["_choices"] = made * ((records["choice"] >= 0) & (offered.sum(axis=1) > 1))
-        for name, names in self.coding.splits.items():
-            index = np.maximum(_indices(trials.levels[name], names), 0)
-            records["_cell"] = records["_cell"] * len(names) + index
-        records["_reset"] = RESET * trials.reset
-        records["_reset"][trials.stepped.argmax()] = NEW_PARTICIPANT
-        if not records["_choices"].any():
-            raise InputError(
-                f"{trials.place('choice', 0)}: no trial offers a free choice, so there is nothing "
-                "to fit. Check `offered` and `forced`, or add the participant to data.exclude."
-            )

@@ -90,6 +90,14 @@ class Space:
         rows = [[natural(x, *s) for x, s in zip(row, scales, strict=True)] for row in points]
         return np.reshape(rows, points.shape)
 
+    def unconstrained(self, values: np.ndarray) -> np.ndarray:
+        """Undo `to_natural`, for the coordinates of a hierarchical fit."""
+        transform, offset, factor = self.scales(bounded=False).T
+        share = (values - offset) / factor
+        with np.errstate(all="ignore"):
+            logs = np.log(share / np.where(transform == LOGIT, 1 - share, 1))
+        return np.where(transform == LINEAR, share, logs)
+
     def candidates(self, count: int) -> np.ndarray:
         """Spread points over the bounded space, more densely where positive parameters are small.
 

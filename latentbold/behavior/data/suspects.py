@@ -9,7 +9,7 @@ import numpy as np
 
 from latentbold.behavior.data.setup import Setup
 from latentbold.behavior.data.trials import ABSENT, Trials
-from latentbold.behavior.modeling.definition import Choice
+from latentbold.behavior.modeling.definition import Choice, Number
 from latentbold.core.errors import InputError, listing
 from latentbold.tables.columns import source
 
@@ -27,22 +27,44 @@ def check_shape(trials: Sequence[Trials], settings: Setup) -> None:
     """Refuse inputs that never come with a choice, and screens that pass for trials."""
     for role, kind in settings.model.inputs.items():
         for one in trials:
-            if not isinstance(kind, Choice) and not (one.present(role) & one.stepped).any():
+            may_lack = isinstance(kind, Choice) or _may_lack(trials, one, role)
+            if not may_lack and not (one.present(role) & one.stepped).any():
                 raise InputError(
                     f"{source(one.rows.events)}: column '{one.names[role]}' is n/a on every trial "
-                    "with a choice. If it is on another row of the trial, "
+                    f"with a {settings.model.responses[0]}. If it is on another row of the trial, "
                     f"{_ANOTHER_ROW.format(role)}."
                 )
-    streaks = []
+    streaks, lead = [], settings.model.responses[0]
     for one in trials:
-        choices = one.values["choice"][one.present("choice")]
+        choices = one.values[lead][one.present(lead)]
         streaks += np.diff(np.flatnonzero(choices[1:] != choices[:-1])).tolist()
     if len(streaks) >= 20 and (rows := np.gcd.reduce(streaks)) > 1 and len(set(streaks)) > 1:
         raise InputError(
-            f"{source(trials[0].rows.events)}: every choice appears on {rows} rows running, so the "
-            f"rows seem to be screens, and each choice would count {rows} times. Set data.trial to "
+            f"{source(trials[0].rows.events)}: every {lead} appears on {rows} rows running, so the "
+            f"rows seem to be screens, and each {lead} would count {rows} times. Set data.trial to "
             f"the column that numbers the trials, or pick one row a trial with `where`."
         )
+
+
+def _may_lack(trials: Sequence[Trials], one: Trials, role: str) -> bool:
+    """Tell whether a participant may have no value of an input, as one who never gambled."""
+    kind = one.settings.model.inputs[role]
+    if isinstance(kind, Number) and kind.forgone and role in one.unread:
+        return True
+    by_design = (isinstance(kind, Number) and kind.forgone) or not one.asked(role).any()
+    return bool(by_design) and any(len(other.known(role)) for other in trials)
+
+
+def check_ratings(trials: Sequence[Trials], role: str) -> None:
+    """Refuse ratings that never vary, whose likelihood has no maximum."""
+    for one in trials:
+        if np.ptp(one.known(role)) == 0:
+            one.refuse(
+                role,
+                one.present(role),
+                f"is this participant's only {role}, so there is nothing to fit. Check the column, "
+                "or add them to data.exclude.",
+            )
 
 
 def check_numbers(trials: Sequence[Trials], role: str) -> None:

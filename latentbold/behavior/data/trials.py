@@ -8,13 +8,14 @@ import pandas as pd
 
 from latentbold.behavior.data.rows import TrialRows
 from latentbold.behavior.data.setup import Setup
-from latentbold.behavior.modeling.definition import Choice, Label, Number
+from latentbold.behavior.modeling.definition import Label, Number, Rating, ResponseTime
 from latentbold.core.errors import InputError, listing
 from latentbold.tables.columns import column, find_column, numbers, source, spell
 from latentbold.tables.selection import is_among, select_rows
 
 ABSENT = ""
 """A categorical input's value where it is n/a."""
+_SLOWEST = 100.0  # seconds; no decision takes longer, and none takes fewer milliseconds
 
 
 class Trials:
@@ -26,8 +27,12 @@ class Trials:
         Each input: floats with NaN for n/a, or text with `ABSENT`.
     offered
         The options on offer on each trial, if the table says.
+    answered, stepped
+        Whether each trial has a choice, or in a model without one a rating; and whether it is run.
     forced, missed, reset
-        Whether each trial's choice was imposed, was not made, and starts learning afresh.
+        Whether each trial's choice was imposed, it lacks a response, and it starts learning afresh.
+    unread
+        The inputs that have no column, and so take their defaults.
     levels, payoffs
         Each split parameter's level, and each option's stated payoff, on each trial.
     """
@@ -37,12 +42,20 @@ class Trials:
         self.names: dict[str, str] = {}
         self._sources: dict[str, np.ndarray] = {}
         self.values: dict[str, np.ndarray] = {}
+        self.unread: set[str] = set()
         model, count = settings.model, len(self.rows)
         for role in model.inputs:
             self.values[role] = np.where(self.asked(role), self._read(role), self._nothing(role))
-        self.stepped = self.present("choice") | model.every_trial
+        for choice, role in model.times.items():  # software writes 0 or -1 beside no response
+            self.values[role] = np.where(self.present(choice), self.values[role], np.nan)
+        leading = model.responses[:1] if model.choices else model.responses
+        self.answered = np.any([self.present(role) for role in leading], axis=0)
+        self.stepped = self.answered | model.every_trial
         self.rows.refuse_duplicates(self.stepped)
-        self.missed = np.any([self.asked(r) & ~self.present(r) for r in model.choices], axis=0)
+        self.missed = np.zeros(count, dtype=bool)
+        for role in model.responses:
+            if role in model.choices or not model.inputs[role].optional:
+                self.missed |= self.asked(role) & ~self.present(role)
         self.offered = self._offered() if self._given("offered") else None
         self.forced = self._forced() if self._given("forced") else np.zeros(count, dtype=bool)
         self.levels = {name: self._condition(by) for name, by in settings.split.items()}
@@ -84,6 +97,13 @@ class Trials:
         when = self.settings.model.inputs[role].when
         return self.values[when[0]] == when[1] if when else np.ones(len(self.rows), dtype=bool)
 
+    def untimed(self) -> np.ndarray:
+        """Mark the trials on which a choice lacks the time that the model predicts with it."""
+        lacking = np.zeros(len(self), dtype=bool)
+        for choice, role in self.settings.model.times.items():
+            lacking |= self.present(choice) & ~self.present(role)
+        return lacking
+
     def refuse(self, role: str, wrong: np.ndarray, problem: str) -> None:
         """Raise an error at the first marked trial, if there is one."""
         if wrong.any():
@@ -101,9 +121,11 @@ class Trials:
     def _read(self, role: str, entry: Any = None) -> np.ndarray:
         settings, events = self.settings, self.rows.events
         kind, entry = settings.model.inputs.get(role), entry or settings.columns.get(role, role)
-        if isinstance(kind, Number) and kind.default is not None and not self._given(role):
+        default = kind.default if isinstance(kind, Number) else None
+        if default is not None and (entry == "none" or not self._given(role)):
             self.names[role], self._sources[role] = role, self.rows.first
-            return np.full(len(self.rows), float(kind.default))
+            self.unread.add(role)
+            return np.full(len(self.rows), float(default))
         name, where = (entry, None) if isinstance(entry, str) else (entry.column, entry.where)
         try:
             cells = column(events, name)
@@ -116,9 +138,10 @@ class Trials:
         present = cells.notna().to_numpy() & (rows | self.rows.unnumbered)
         if role in settings.missing:
             present = present & ~is_among(cells, list(settings.missing[role]))
-        if role == "choice" and (stray := present & self.rows.unnumbered).any():
+        stray = present & self.rows.unnumbered
+        if (role == "choice" or isinstance(kind, Rating)) and stray.any():
             raise InputError(
-                f"{self.rows.place(stray.argmax())}: this choice has no trial number. Give it "
+                f"{self.rows.place(stray.argmax())}: this {role} has no trial number. Give it "
                 "one, or leave the row out with `where`."
             )
         if not isinstance(kind, Number):
@@ -218,7 +241,10 @@ class Trials:
             self.refuse(role, wrong, f"{problem} Correct one of the two.")
         if isinstance(kind, Number) and not kind.signed:
             self.refuse(role, values < 0, f"is negative, which {name}'s {role} cannot be.")
-        if not (kind.optional or isinstance(kind, Choice)):
+        if isinstance(kind, ResponseTime):
+            self._check_times(role)
+        model = self.settings.model
+        if not (kind.optional or role in model.responses or role in model.continuous):
             wrong = ~present & self.asked(role) & self.stepped
             self.refuse(
                 role,
@@ -236,10 +262,26 @@ class Trials:
                 f"was not on offer (on offer: {on_offer}). Correct the row, or if it means no "
                 f"response add it to missing = {{ choice = [...] }}.",
             )
-        if role == "choice" and not present.any():
+        if role == model.responses[0] and not self.answered.any():
             raise InputError(
-                f"{source(self.rows.events)}: column '{self.names[role]}' holds no choice on the "
+                f"{source(self.rows.events)}: column '{self.names[role]}' holds no {role} on the "
                 f"rows that {self.settings.label} reads. If it is on another row of the trial, set "
-                'data.trial and use columns = { choice = { column = "...", where = {...} } }. If '
-                "this participant never responded, add them to data.exclude."
+                f'data.trial and use columns = {{ {role} = {{ column = "...", where = {{...}} }} '
+                "}. If this participant never responded, add them to data.exclude."
             )
+
+    def _check_times(self, role: str) -> None:
+        times = self.values[role]
+        missing = f"If it stands for n/a, add it to missing = {{ {role} = [...] }}."
+        self.refuse(
+            role,
+            times <= 0,
+            f"is no response time, which must be above zero. Time it from the stimulus. {missing}",
+        )
+        self.refuse(
+            role,
+            times > _SLOWEST,
+            f"is over {_SLOWEST:g}, so it seems to be in milliseconds. Give seconds: for example, "
+            f'seconds = "{self.names[role]} / 1000" under [columns], and columns = {{ {role} = '
+            f'"seconds" }} in the fit. {missing}',
+        )

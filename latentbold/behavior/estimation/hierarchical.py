@@ -40,6 +40,9 @@ def fit_population(likelihood: Likelihood, spans: np.ndarray, seed: int) -> Popu
     n, k = len(spans), len(likelihood.sample.space.free)
     mean, variance = np.zeros(k), np.full(k, 4.0)
     modes, covariances = np.zeros((n, k)), np.tile(0.1 * np.eye(k), (n, 1, 1))
+    if likelihood.sample.model.continuous:
+        modes = _plausible(likelihood, spans)
+        mean = np.median(modes, axis=0)
     steady, gain, move = False, np.ones((2, k)), np.zeros((2, k))
     for done in range(MAX_ROUNDS):
         thorough = steady or done < 3 or done % 10 == 0
@@ -64,6 +67,15 @@ def fit_population(likelihood: Likelihood, spans: np.ndarray, seed: int) -> Popu
         if steady and thorough:
             break
     return Population(mean, variance, modes, covariances, minima.converged & steady)
+
+
+def _plausible(likelihood: Likelihood, spans: np.ndarray) -> np.ndarray:
+    """Screen points within the bounds, since far from the data a density shows no way to them."""
+    space = likelihood.sample.space
+    values = space.to_natural(space.candidates(40 * len(space.free)), bounded=True)
+    points = space.unconstrained(values)
+    costs = likelihood.at(spans, np.broadcast_to(points, (len(spans), *points.shape)))
+    return points[costs.argmin(axis=1)]
 
 
 def _laplace(

@@ -1,6 +1,5 @@
 """A fitted model, and the one call that makes it from a table."""
 
-import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,6 +13,8 @@ from scipy import special
 from latentbold.behavior.data.sample import Sample
 from latentbold.behavior.data.setup import Setup
 from latentbold.behavior.data.trials import Trials
+from latentbold.behavior.data.verification import verify
+from latentbold.behavior.estimation.baseline import baseline
 from latentbold.behavior.estimation.comparison import compare_scores
 from latentbold.behavior.estimation.fitting import (
     POPULATION_COLUMNS,
@@ -29,7 +30,7 @@ from latentbold.behavior.registry import find_model
 from latentbold.behavior.settings import Method
 from latentbold.core.errors import InputError, for_each
 from latentbold.core.validation import checked
-from latentbold.tables.columns import as_text, column, find_column, place, spell
+from latentbold.tables.columns import as_text, column, find_column, place
 
 
 @dataclass(frozen=True)
@@ -80,14 +81,19 @@ class Fit:
         `aic`, `bic` and `ibic` sum to the study's.
         """
         sample, nll = self.sample, self.estimates.nll
-        counted = [self._count_choices(name) for name in sample.participants]
-        counts, guessing, only, digests = map(np.array, zip(*counted, strict=True))
+        baselines = [baseline(sample, name) for name in sample.participants]
+        counts, guessing, only, digests = map(np.array, zip(*baselines, strict=True))
         k = used_parameters(sample).sum(axis=1)
         charged, log_n, log_all = k, np.log(counts), np.log(counts.sum())
         if self.method == "pooled":
             charged, log_n = np.full(len(k), len(sample.space.free) / len(k)), log_all
         hyperparameters = 2 * len(self.population) / len(k)
-        beats_chance = 2 * (guessing - nll) > special.chdtri(np.maximum(k, 1), 0.05)
+        extra = np.maximum(k - 2 * len(sample.model.continuous), 1)
+        beats_chance = 2 * (guessing - nll) > special.chdtri(extra, 0.05)
+        if sample.model.continuous:  # Cox and Snell's, which for normal noise is the usual R2
+            explained = -np.expm1(np.minimum(2 * (nll - guessing) / counts, 700))
+        else:
+            explained = 1 - nll / guessing
         at_bound = [
             ", ".join(self.bounds_met.columns[row]) for row in self.bounds_met.to_numpy() != ""
         ]
@@ -100,7 +106,7 @@ class Fit:
                 "bic": 2 * nll + charged * log_n,
                 "ibic": -2 * self.estimates.log_marginal + hyperparameters * log_all,
                 "log_marginal": self.estimates.log_marginal,
-                "pseudo_r2": 1 - nll / guessing,
+                "pseudo_r2": explained,
                 "converged": self.estimates.converged,
                 "at_chance": ~beats_chance,
                 "at_bound": at_bound,
@@ -119,12 +125,11 @@ class Fit:
 
         def changes(who: str, name: str, tried: np.ndarray) -> bool:
             try:
-                one, other = (
-                    sample.latents(who, self.values(who), {name: x})["p_choice"] for x in tried
-                )
+                at = (self.values(who) | {name: x} for x in tried)
+                one, other = (sample.trace(sample.of(who), values)[0] for values in at)
             except InputError:  # the model breaks down at one of them
                 return True
-            return not one.equals(other)
+            return one != other
 
         trials = zip(sample.space.free, (low + np.outer([0.1, 0.6], high - low)).T, strict=True)
         return [name for name, two in trials if not any(changes(who, name, two) for who in names)]
@@ -165,21 +170,6 @@ class Fit:
     def refit(self, sample: Sample, threads: int = 1) -> "Fit":
         """Fit other trials in the same way."""
         return fit_sample(sample, self.method, self.groups, self.seed, threads)
-
-    def _count_choices(self, participant: str) -> tuple[int, float, str, str]:
-        """Count the choices; find the NLL of guessing, any sole option, and which were scored."""
-        sample, trials = self.sample, self.sample.trials[participant]
-        scored = sample.of(participant)["_choices"] > 0
-        records = sample.of(participant)[scored]
-        guessing = np.log(records["offered"].sum(axis=1)).sum() + sum(
-            (records[role] >= 0).sum() * np.log(len(sample.coding.levels[role]))
-            for role in sample.model.choices[1:]
-        )
-        chosen = set(trials.values["choice"][scored].tolist())
-        which = [list(map(spell, trials.labels(key)[scored].tolist())) for key in ("run", "trial")]
-        digest = hashlib.sha256(repr(which).encode() + records["_choices"].tobytes()).hexdigest()
-        only = chosen.pop() if len(chosen) == 1 else ""
-        return int(records["_choices"].sum()), guessing, only, f"c{digest[:8]}"
 
 
 def fit_sample(
@@ -253,7 +243,7 @@ def fit(
     sample = Sample(dict(zip(tables, read, strict=True)), how)
     if method == "hierarchical":
         require_priors(sample.participants, groups, how.label)
-    sample.verify()
+    verify(sample)
     if how.open_starts:
         some = sample.subset(deciding(sample.participants))
         sample = sample.recoded(choose_starts(some, method, threads)[0])

@@ -25,6 +25,8 @@ SIGNATURE = types.float64(
 )
 FLOOR = 1e-150
 """The least probability that a choice is given, so that the likelihood stays finite."""
+LOG_FLOOR = -1e4
+"""The same for a log density, which far from its mean must still show the way back."""
 
 # Each copy of the loop gets its own values of these.
 _STEP: Any = None
@@ -34,7 +36,8 @@ _STATE: Any = None
 _OUT: Any = None
 _INITIAL: Any = None
 _N_PARAMETERS = 0
-_EVERY_TRIAL = False
+_N_OUT = 0
+_IN_LOGS = False
 
 _inline: Any = numba.njit(boundscheck=True, error_model="numpy", forceinline=True)
 _compiled: dict[str, Any] = {}
@@ -60,6 +63,7 @@ def _loop(values_at: int, trials_at: int, n: int, state_at: int, out_at: int, st
     values, state = _pointer(values_at), _pointer(state_at)
     records, outs = carray(_pointer(trials_at), n, _TRIAL), carray(_pointer(out_at), n, _OUT)
     memory, words = carray(state, 1, _STATE)[0], carray(state, len(_INITIAL), np.float64)
+    firsts = carray(_pointer(out_at), (n, _N_OUT), np.float64)  # the same records, as words
     total, product = 0.0, 1.0
     for t in range(n):
         trial, latents = records[t], outs[t * stride]
@@ -72,16 +76,20 @@ def _loop(values_at: int, trials_at: int, n: int, state_at: int, out_at: int, st
                     words[word] = (
                         _INITIAL[word, 0] if source < 0 else flat[cell * _N_PARAMETERS + source]
                     )
-        if trial.choice < 0 and not _EVERY_TRIAL:
+        if not trial._stepped:
             continue
         parameters = carray(values, cell + 1, _PARAMETERS)[cell]
         try:
-            probability = _STEP(parameters, trial, memory, latents)
+            returned = _STEP(parameters, trial, memory, latents)
         except Exception:
             return -math.inf
-        if trial._choices:
-            latents.p_choice = probability
-            product *= probability if probability > FLOOR else FLOOR
+        if not trial._scored:
+            continue
+        firsts[t * stride, 0] = returned
+        if _IN_LOGS:
+            total -= returned if LOG_FLOOR < returned < math.inf else LOG_FLOOR
+        else:
+            product *= returned if returned > FLOOR else FLOOR
             if product < FLOOR:  # one logarithm serves many trials
                 total -= math.log(product)
                 product = 1.0
@@ -134,7 +142,8 @@ def compiled(model: Model, n_options: int) -> Any:
                 "_OUT": layout.out,
                 "_INITIAL": initial_state(model, layout),
                 "_N_PARAMETERS": len(model.parameters),
-                "_EVERY_TRIAL": model.every_trial,
+                "_N_OUT": layout.out.itemsize // 8,
+                "_IN_LOGS": bool(model.continuous),
             }
             _compiled[key] = numba.cfunc(SIGNATURE, cache=True)(_renamed(_loop, scope, key))
         return _compiled[key]

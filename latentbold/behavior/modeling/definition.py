@@ -73,7 +73,7 @@ class Real(Parameter):
 
 @dataclass(frozen=True, kw_only=True)
 class Input:
-    """A column that a model reads. Use `Choice`, `Label` or `Number`.
+    """A column that a model reads. Use `Choice`, `ResponseTime`, `Rating`, `Label` or `Number`.
 
     Attributes
     ----------
@@ -105,10 +105,35 @@ class Number(Input):
         Whether it may be negative.
     default
         Its value where the table has no such column.
+    forgone
+        An earlier number that results from `choice`. This one is what it would have been had the
+        other option been chosen, so the two change places for an agent who chooses that.
     """
 
     signed: bool = True
     default: float | None = None
+    forgone: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class ResponseTime(Number):
+    """The seconds that a choice took, which the model predicts together with that choice.
+
+    Attributes
+    ----------
+    of
+        The choice.
+    """
+
+    of: str = "choice"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rating(Number):
+    """A number that the model predicts, such as a rating or a prediction.
+
+    Where it is n/a the trial was missed, unless it is `optional`: asked for on some trials only.
+    """
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -133,7 +158,15 @@ class Label(Input):
 
 @dataclass(frozen=True, kw_only=True)
 class Choice(Label):
-    """A choice that the model predicts. Where it is n/a, the trial was missed."""
+    """A choice that the model predicts. Where it is n/a, the trial was missed.
+
+    Attributes
+    ----------
+    between_two
+        Whether every trial must offer just two of the options.
+    """
+
+    between_two: bool = False
 
 
 @dataclass(frozen=True)
@@ -157,7 +190,7 @@ class State:
 
 @dataclass(frozen=True, eq=False)
 class Model:
-    """A model of choice. The `model` decorator makes one."""
+    """A model of behaviour. The `model` decorator makes one."""
 
     name: str
     step: Step
@@ -172,20 +205,44 @@ class Model:
 
     @property
     def choices(self) -> list[str]:
-        """The inputs that the model predicts."""
+        """The choices that the model predicts."""
         return [role for role, kind in self.inputs.items() if isinstance(kind, Choice)]
+
+    @property
+    def responses(self) -> list[str]:
+        """The choices and ratings that it predicts, `choice` first. A time goes with its choice."""
+        roles = [role for role, kind in self.inputs.items() if isinstance(kind, Choice | Rating)]
+        return sorted(roles, key=lambda role: role != "choice")
+
+    @property
+    def times(self) -> dict[str, str]:
+        """By choice, the response time that it predicts with it."""
+        kinds = self.inputs.items()
+        return {kind.of: role for role, kind in kinds if isinstance(kind, ResponseTime)}
+
+    @property
+    def continuous(self) -> list[str]:
+        """The times and ratings that it predicts. With any, the step returns a log density."""
+        kinds = self.inputs.items()
+        return [role for role, kind in kinds if isinstance(kind, ResponseTime | Rating)]
+
+    @property
+    def returned(self) -> str:
+        """The name of the latent that holds what the step returns."""
+        return "log_density" if self.continuous else "p_choice"
 
     @property
     def roles(self) -> list[str]:
         """Every input that a column can supply, the optional `offered` and `forced` included."""
-        choice = self.inputs["choice"]
+        choice = self.inputs.get("choice")
         open_ended = isinstance(choice, Choice) and choice.levels is None
         return [*self.inputs, *(("offered", "forced") if open_ended else ())]
 
     @property
     def outputs(self) -> tuple[str, ...]:
-        """Its latents, and `p_choice`: the probability that it gave to the choice made."""
-        return (*self.latents, "p_choice")
+        """Its latents, any `log_density`, and `p_choice`: the probability of the choice made."""
+        both = ["p_choice"] if self.continuous and self.choices else []
+        return (*self.latents, self.returned, *both)
 
     @property
     def origin(self) -> str:
@@ -206,16 +263,19 @@ def model(
     """Make a model of a function ``step(p, trial, state, out)``.
 
     The step reads the parameters from `p` and the inputs from `trial`, updates `state`, writes
-    latents to `out`, and returns the probability of the choice that was made.
+    latents to `out`, and returns the probability of the choice that was made. If the inputs have
+    a `ResponseTime` or a `Rating`, it returns the log density of all the trial's responses.
 
     Parameters
     ----------
     parameters, inputs, state, latents
-        The fields of the step's four arguments. One input must be ``"choice": Choice()``.
+        The fields of the step's four arguments. The inputs must include ``"choice": Choice()``
+        or a `Rating`.
     reset
         A column, usually ``"run"``, at whose changes the state starts afresh. By default, never.
     every_trial
-        Whether the step also runs on trials without a choice, where ``trial.choice`` is -1.
+        Whether the step also runs on trials without a response, where ``trial.choice`` is -1 and
+        a rating is NaN.
     reference
         A citation, for the methods text.
     """
@@ -257,8 +317,11 @@ def _fault_of_kind(made: Model) -> str | None:
             if not isinstance(member, kinds):
                 wanted = " or ".join(f"{kind.__name__}(...)" for kind in kinds)
                 return f"{name!r} in {part} must be {wanted}"
-    if not isinstance(made.inputs.get("choice"), Choice):
-        return 'the inputs must include "choice": Choice()'
+    has_choice = isinstance(made.inputs.get("choice"), Choice)
+    if not has_choice and (made.choices or "choice" in made.inputs or not made.responses):
+        return 'the inputs must include "choice": Choice(), unless it predicts only a Rating()'
+    if made.returned in made.latents:
+        return f"{made.returned!r} cannot name one of the latents: choose another name"
     if len(set(made.latents)) < len(made.latents):
         return "a latent is listed twice"
     return None if made.parameters else "there must be at least one parameter"
@@ -279,5 +342,15 @@ def _fault_of_reference(made: Model) -> str | None:
         named = {*kind.causes, *(kind.when or ())[:1], getattr(kind, "unavailable", None)}
         if strays := named - (earlier - numbers) - {None}:
             return f"{role} depends on {strays.pop()!r}, which must be a Choice or Label before it"
+        if isinstance(kind, ResponseTime) and kind.of not in earlier.intersection(made.choices):
+            return f"{role} is the time of {kind.of!r}, which must be a Choice before it"
+        if isinstance(kind, ResponseTime) and made.times[kind.of] != role:
+            return f"{kind.of!r} has two response times"
+        if role in made.continuous and kind.causes:
+            return f"{role} is a response, so it cannot have `after`"
+        if isinstance(kind, Number) and kind.forgone:
+            taken = made.inputs[kind.forgone].causes if kind.forgone in earlier & numbers else ()
+            if not taken == kind.causes == ("choice",):
+                return f'{role} and a Number {kind.forgone!r} before it both need after="choice"'
         earlier.add(role)
     return None

@@ -58,7 +58,7 @@ def replay(model: Model, layout: Layout, records: np.ndarray, values: np.ndarray
         row = table[trial["_cell"]]
         fresh = np.where(source < 0, start, row[source.astype(int)])
         np.copyto(state.view(float)[: len(fresh)], fresh, where=trial["_reset"] >= obeys)
-        if trial["choice"] < 0 and not model.every_trial:
+        if not trial["_stepped"]:
             continue
         parts = row.view(layout.parameters)[0], trial, state[0], out[0]
         names = "parameters", "inputs", "state variables", "latents"
@@ -68,9 +68,10 @@ def replay(model: Model, layout: Layout, records: np.ndarray, values: np.ndarray
         except Exception as error:
             raise in_file(error, model.step.__code__.co_filename) from error
         if not isinstance(probability, float | int | np.number):
+            meaning = "log density" if model.continuous else "probability of the choice made"
             raise InputError(
                 f"{model.origin}: {model.name} must return one number on every trial, the "
-                f"probability of the choice made, but it returned {probability!r}."
+                f"{meaning}, but it returned {probability!r}."
             )
 
 

@@ -18,10 +18,10 @@ SINE, LOGIT, LOG, LINEAR = range(4)
 MAX_ITERATIONS = 400
 _STEP = 1e-7
 
-_kernel: Any = njit(cache=True, error_model="numpy", nogil=True)
+kernel: Any = njit(cache=True, error_model="numpy", nogil=True)
 
 
-@_kernel
+@kernel
 def natural(x: float, transform: float, offset: float, factor: float) -> float:
     """Take a parameter from the optimiser's unconstrained scale to its own."""
     if transform == SINE:  # unlike a logistic, it reaches its bounds, where many optima lie
@@ -33,7 +33,7 @@ def natural(x: float, transform: float, offset: float, factor: float) -> float:
     return offset + factor * x
 
 
-@_kernel
+@kernel
 def _nll(loop: Any, task: Any, first: int, count: int, x: Array) -> float:
     trials, scales, index, values, state, out = task
     for slot in range(len(index)):
@@ -44,7 +44,7 @@ def _nll(loop: Any, task: Any, first: int, count: int, x: Array) -> float:
     return loop(values.ctypes.data, address, count, state.ctypes.data, out.ctypes.data, 0)
 
 
-@_kernel
+@kernel
 def evaluate(loop: Any, task: Any, spans: Array, points: Array, results: Array) -> None:
     """Find the negative log-likelihood of each span of trials at each of its points."""
     for row in range(len(spans)):
@@ -52,7 +52,7 @@ def evaluate(loop: Any, task: Any, spans: Array, points: Array, results: Array) 
             results[row, point] = _nll(loop, task, spans[row, 0], spans[row, 1], points[row, point])
 
 
-@_kernel
+@kernel
 def _cost(loop: Any, task: Any, span: Array, prior: Array, x: Array) -> float:
     cost = _nll(loop, task, span[0], span[1], x)
     for i in range(len(x)):
@@ -60,7 +60,7 @@ def _cost(loop: Any, task: Any, span: Array, prior: Array, x: Array) -> float:
     return cost
 
 
-@_kernel
+@kernel
 def _update(inverse: Array, step: Array, change: Array, pulled: Array) -> None:
     """Apply the BFGS update to an inverse Hessian, unless the curvature seen is not positive."""
     bend = spread = 0.0
@@ -79,7 +79,7 @@ def _update(inverse: Array, step: Array, change: Array, pulled: Array) -> None:
                 inverse[i, j] *= 2.0
 
 
-@_kernel
+@kernel
 def descend(
     loop: Any,
     task: Any,
@@ -96,7 +96,7 @@ def descend(
 
     `points` and `inverses` hold starts and inverse Hessians, and are updated in place. `results`
     gets each minimum, and 1 where it converged. `prior` holds means and precisions. No step moves
-    a coordinate by more than `reach`.
+    a coordinate by more than `reach`. One whose row and column of the inverse are zero stays put.
     """
     gradient, step, change, probe = work[0], work[1], work[2], work[3]
     for row in range(len(spans)):
@@ -104,6 +104,9 @@ def descend(
         cost, gain, settled = _cost(loop, task, span, prior, x), 0.0, False
         for iteration in range(MAX_ITERATIONS):
             for i in range(len(x)):
+                if inverse[i, i] == 0.0:
+                    gradient[i] = change[i] = 0.0
+                    continue
                 here = x[i]
                 x[i] = here + _STEP
                 slope = (_cost(loop, task, span, prior, x) - cost) / _STEP
@@ -141,57 +144,9 @@ def descend(
         results[row, 0], results[row, 1] = cost, settled
 
 
-@_kernel
+@kernel
 def trace(loop: Any, values: Array, trials: Array, state: Array, out: Array) -> float:
     """Run one sequence of trials, writing each one's latents to its row of `out`."""
     return loop(
         values.ctypes.data, trials.ctypes.data, len(trials), state.ctypes.data, out.ctypes.data, 1
     )
-
-
-@_kernel
-def play(
-    loop: Any,
-    values: Array,
-    trials: Array,
-    script: Array,
-    results: Array,
-    luck: Array,
-    offered: int,
-    work: Array,
-) -> None:
-    """Replace the choices in each copy of `trials` with an agent's, and what follows from them.
-
-    A row of `script` is one simulated input: its word in a trial, its number of levels (0 unless
-    it is a choice), its first column in `results`, and its multiplier of each earlier input's
-    level in finding the column. `results` holds what would follow each choice, or for a choice
-    whether the participant made one; `luck` holds a uniform draw for each choice.
-    """
-    state, spare, out, weights = work[0], work[1], work[2], work[3]
-    for copy in range(trials.shape[0]):
-        for t in range(trials.shape[1]):
-            trial = trials[copy, t]
-            at = trial.ctypes.data
-            for k in range(len(script) if trial[2] else 0):
-                word, levels, column = script[k, 0], script[k, 1], script[k, 2]
-                for earlier in range(k):
-                    column += script[k, 3 + earlier] * max(trial[script[earlier, 0]], 0)
-                if levels == 0:
-                    trial[word] = results[copy, t, column]
-                elif results[copy, t, column]:
-                    for later in range(k + 1, len(script)):
-                        if script[later, 1]:
-                            trial[script[later, 0]] = -1
-                    total = 0.0
-                    for level in range(levels):
-                        if k > 0 or trial[offered + level]:
-                            trial[word] = level
-                            for i in range(len(state)):
-                                spare[i] = state[i]
-                            loop(values.ctypes.data, at, 1, spare.ctypes.data, out.ctypes.data, 0)
-                            total += out[0] if out[0] > 1e-300 else 1e-300
-                        weights[level] = total
-                    trial[word] = 0
-                    while weights[trial[word]] < (1.0 - luck[copy, t, k]) * total:
-                        trial[word] += 1
-            loop(values.ctypes.data, at, 1, state.ctypes.data, out.ctypes.data, 0)

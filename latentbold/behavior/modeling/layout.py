@@ -15,7 +15,9 @@ class Layout:
     """The record types of a step's arguments.
 
     Beside the model's inputs, a trial holds `offered` and the engine's own fields: `_reset`,
-    `_cell` (its row of parameter values) and `_choices` (how many of its choices are scored).
+    `_cell` (its row of parameter values), `_scored` (how many of its responses are scored),
+    `_stepped` (whether the step runs) and `_pair` (the sum of the indices of the two options shown,
+    or -1 if there were more).
     """
 
     parameters: np.dtype
@@ -33,7 +35,7 @@ def layout_of(model: Model, n_options: int) -> Layout:
         for name, memory in model.state.items()
     }
     trial = [
-        *((name, "i8", ()) for name in ("_reset", "_cell", "_choices")),
+        *((name, "i8", ()) for name in ("_reset", "_cell", "_scored", "_stepped", "_pair")),
         *((r, "f8" if isinstance(kind, Number) else "i8", ()) for r, kind in model.inputs.items()),
         ("offered", "i8", (n_options,)),
     ]
@@ -41,7 +43,7 @@ def layout_of(model: Model, n_options: int) -> Layout:
         np.dtype([(name, "f8") for name in model.parameters], align=True),
         np.dtype(trial, align=True),
         np.dtype([(n, "f8", size) for n, size in sizes.items()] or [("_", "f8", ())], align=True),
-        np.dtype([(name, "f8") for name in ("p_choice", "wanted", *model.latents)], align=True),
+        np.dtype([(name, "f8") for name in (model.returned, "wanted", *model.latents)], align=True),
     )
 
 

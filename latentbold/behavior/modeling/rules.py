@@ -1,4 +1,4 @@
-"""Choice rules for steps to call. Like any plain function, they are compiled with the step."""
+"""Response rules for steps to call. Like any plain function, they are compiled with the step."""
 
 import math
 
@@ -37,3 +37,17 @@ def softmax(values: Record, beta: float, trial: Record) -> float:
 def binary(advantage: float, choice: int) -> float:
     """Return the probability of `choice`, 0 or 1, given the log odds of option 1."""
     return logistic(advantage if choice == 1 else -advantage)
+
+
+def unchosen(trial: Record) -> int:
+    """Return the option that was shown beside ``trial.choice``, or -1 unless there was just one."""
+    return trial._pair - trial.choice if trial._pair >= 0 and trial.choice >= 0 else -1
+
+
+def normal(value: float, mean: float, sd: float) -> float:
+    """Return the log density of a rating with normal noise, or 0 if the rating is n/a."""
+    if math.isnan(value):
+        return 0.0
+    if sd <= 0.0:
+        return -math.inf
+    return -0.5 * ((value - mean) / sd) ** 2 - math.log(sd * math.sqrt(2.0 * math.pi))

@@ -72,12 +72,13 @@ def participant(store: Store, plan: Plan, participant: str) -> list[Block]:
             }
         )
         if name in _imaged(plan):
+            last = [key for key in ("p_choice", "log_density") if key in stored.latents][:1]
             used = [
                 key
-                for key in stored.latents.columns[:-2]
+                for key in stored.latents.columns.drop([*last, "missed"])
                 if {fold(key), fold(f"{name}.{key}")} & mentioned
             ]
-            shown = stored.latents[[*used[:_MOST_COURSES], "p_choice", "missed"]]
+            shown = stored.latents[[*used[:_MOST_COURSES], *last, "missed"]]
             caption = (
                 f"Fit {name}: latents over trials. Lines part the runs; crosses mark missed trials."
             )
