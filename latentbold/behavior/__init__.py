@@ -11,6 +11,7 @@ __all__, __getattr__, __dir__ = exports(
         ".modeling.diffusion": "wiener",
         ".registry": "builtin_models find_model",
         ".estimation.result": "Fit compare fit",
+        ".estimation.testing": "Tested parameter_test",
         ".checks.prediction": "Played choice_signature cross_validate predictive_check",
         ".checks.recovery": "Recovery confusion recover",
         ".checks.agents": "simulate",

@@ -1,13 +1,22 @@
 """The settings of fits, their checks and summaries, as a plan states them."""
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
 from latentbold.core import limits
 from latentbold.core.errors import InputError
-from latentbold.core.settings import File, Kind, Many, Reference, Section, TextOrInteger, refer
+from latentbold.core.settings import (
+    File,
+    Kind,
+    Many,
+    Probability,
+    Reference,
+    Section,
+    TextOrInteger,
+    refer,
+)
 from latentbold.tables.settings import Where
 from latentbold.tables.syntax import names_in
 
@@ -148,6 +157,60 @@ class BehaviorChecks(Section):
     def references(self) -> Iterator[Reference]:
         for check in CHECKS:
             yield from refer(Kind.FIT, self.fits(check, ()), check)
+
+
+class ParameterQuestion(Section):
+    """What is asked of the population's parameters."""
+
+    by: str | None = None
+    """A participants.tsv column. Text gives differences between groups, and numbers a slope."""
+    between: tuple[str, str] | None = None
+    """Two parameters, such as two levels of a split: the first less the second. With `by`, the
+    test is of whether that difference depends on the column."""
+    against: dict[str, float] = {}
+    """Parameters, and the value against which the population's median of each is tested."""
+    parameters: Many[str] = []
+    """The parameters that `by` tests. Default: every free one."""
+    covariates: Many[str] = []
+    """Other participants.tsv columns to allow for."""
+    where: Where = {}
+    """The participants to take, by their rows of participants.tsv. Default: all."""
+    sign: Literal["positive", "negative", "either"] | None = None
+    """The predicted direction. It makes the test a hypothesis, with a verdict."""
+    level: Probability = 0.05
+    """The significance level of that verdict, after Holm's correction over the test's rows."""
+
+    @model_validator(mode="after")
+    def _one_question(self) -> Self:
+        if not (self.by or self.between or self.against):
+            raise ValueError("a parameter test needs `by`, `between` or `against`")
+        if self.against and (self.by or self.between):
+            raise ValueError("`against` cannot go with `by` or `between`; make it a second test")
+        if self.parameters and (self.between or self.against):
+            raise ValueError("`between` and `against` name their own parameters; drop `parameters`")
+        if self.between and self.between[0] == self.between[1]:
+            raise ValueError("`between` needs two different parameters")
+        return self
+
+    @property
+    def columns(self) -> list[str]:
+        """The columns of participants.tsv in its design."""
+        return list(dict.fromkeys(filter(None, [self.by, *self.covariates])))
+
+    @property
+    def parameters_named(self) -> list[str]:
+        """The parameters that it names."""
+        return [*self.parameters, *(self.between or ()), *self.against]
+
+
+class ParameterTest(ParameterQuestion):
+    """A test of a model's parameters, made in a model of the population."""
+
+    fit: str
+    """The fit whose model and trials are used, whatever its `method` and `prior_by`."""
+
+    def references(self) -> Iterator[Reference]:
+        yield Reference(Kind.FIT, self.fit, "fit")
 
 
 class Summary(Section):

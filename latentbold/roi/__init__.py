@@ -9,6 +9,7 @@ __all__, __getattr__, __dir__ = exports(
         "latentbold.geometry.volumes": "Grid sample",
         ".regions": "Region from_image spheres",
         ".power": "sample_size",
-        ".statistics": "Precision RegionTest holm region_test",
+        ".statistics": "Precision RegionTest region_test",
+        "latentbold.stats.multiplicity": "holm",
     },
 )

@@ -241,15 +241,6 @@ def _step(design: GroupDesign) -> float:
     return 1.0 if design.compares_groups else float(design.partition()[0].std(ddof=1))
 
 
-def holm(p: ArrayLike) -> np.ndarray:
-    """Holm's adjusted p values. NaN, a test that could not be made, is not counted."""
-    p = np.asarray(p, float)
-    order = np.argsort(p)[: np.isfinite(p).sum()]
-    adjusted = np.full(len(p), np.nan)
-    adjusted[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1)).clip(max=1)
-    return adjusted
-
-
 def _null_t(fit: linear_model.LinearFit, ways: Rearrangements) -> np.ndarray:
     parts, dof, residuals = [], int(fit.dof[0]), linear_model.unit(fit.null_residuals)
     for start in range(0, ways.count, _BATCH):

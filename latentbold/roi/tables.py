@@ -14,7 +14,8 @@ from latentbold.geometry.maps import load_map
 from latentbold.roi.evidence import precision_of
 from latentbold.roi.regions import Region
 from latentbold.roi.settings import RoiTests
-from latentbold.roi.statistics import RegionTest, holm, region_test
+from latentbold.roi.statistics import RegionTest, region_test
+from latentbold.stats.multiplicity import holm
 
 MAIN_STATISTICS = ["n", "mean", "t", "p", "p_permutation"]
 SWEEP_STATISTICS = ["n", "mean", "ci_low", "ci_high", "t", "p"]

@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 
 from latentbold.roi.evidence import Evidence
-from latentbold.roi.statistics import holm, p_without_each
+from latentbold.roi.statistics import p_without_each
 from latentbold.roi.tables import MAIN_STATISTICS, SWEEP_STATISTICS
+from latentbold.stats.multiplicity import holm
 
 SUPPORTED, NOT_SUPPORTED, NOT_TESTABLE = "supported", "not supported", "not testable"
 _FIRST = ["contrast", "roi", *MAIN_STATISTICS, "sign", "verdict", "status", "controls", "name"]

@@ -44,7 +44,8 @@ def _agents(fit: Fit, rng: np.random.Generator) -> np.ndarray:
     for group, members in members_of(fit.sample.participants, fit.groups).items():
         prior = fit.population[fit.population["group"] == group]
         points[members] = rng.normal(prior["mean"], prior["variance"] ** 0.5, points[members].shape)
-    return fit.sample.space.to_natural(points, bounded=False)
+    _, offsets, factors = zip(*fit.sample.space.public_scales(), strict=True)
+    return fit.sample.space.to_natural((points - offsets) / factors, bounded=False)
 
 
 def _correlation(true: np.ndarray, found: np.ndarray) -> float:

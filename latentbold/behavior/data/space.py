@@ -98,6 +98,30 @@ class Space:
             logs = np.log(share / np.where(transform == LOGIT, 1 - share, 1))
         return np.where(transform == LINEAR, share, logs)
 
+    def usual_sds(self) -> np.ndarray:
+        """Give each unconstrained parameter an SD between people that is large but not strange."""
+        transform, _, factor = self.scales(bounded=False).T
+        quarter = np.ptp(self.bounds(), axis=1) / factor / 4
+        return np.select([transform == LINEAR, transform == LOG], [quarter, 1.5], 2.0)
+
+    def public_scales(self) -> list[tuple[str, float, float]]:
+        """Name the scale on which each population is normal, in the data's units.
+
+        With each come the offset and factor that take a hierarchical fit's coordinate there.
+        """
+        found = []
+        for transform, offset, factor in self.scales(bounded=False).tolist():
+            if transform == LINEAR:
+                found.append(("linear", offset, factor))
+            elif transform == LOG:
+                found.append((f"log above {offset:g}" if offset else "log", math.log(factor), 1.0))
+            else:
+                bounds = f" from {offset:g} to {offset + factor:g}"
+                found.append(
+                    ("logit" if (offset, factor) == (0, 1) else f"logit{bounds}", 0.0, 1.0)
+                )
+        return found
+
     def candidates(self, count: int) -> np.ndarray:
         """Spread points over the bounded space, more densely where positive parameters are small.
 

@@ -1,11 +1,9 @@
-"""Expectation-maximisation with an empirical normal prior, and the evidence that it gives."""
+"""Expectation-maximisation with an empirical normal prior."""
 
 import itertools
-import math
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
 
 from latentbold.behavior.estimation.likelihood import Likelihood
 
@@ -14,7 +12,6 @@ MIN_VARIANCE = 0.025
 _TOLERANCE = 1e-3
 _MAX_GAIN = 10.0
 _STEP = 1e-3
-_DRAWS = 1000
 
 
 @dataclass(frozen=True)
@@ -51,7 +48,7 @@ def fit_population(likelihood: Likelihood, spans: np.ndarray, seed: int) -> Popu
             fresh = np.stack([mean, rng.normal(mean, np.sqrt(variance))])
             starts = np.concatenate([starts, np.broadcast_to(fresh, (n, 2, k))], axis=1)
         prior = np.stack([mean, 1 / variance])
-        minima = likelihood.minimise(spans, starts, covariances[:, None], prior)
+        minima = likelihood.minimise(spans, starts, covariances[:, None], prior).best
         modes = minima.points
         covariances = _laplace(likelihood, spans, modes, variance)
 
@@ -94,46 +91,3 @@ def _laplace(
         hessians[:, i, j] = hessians[:, j, i] = (bends[:, column] - bends[:, i] - bends[:, j]) / 2
     hessians[np.linalg.eigvalsh(hessians)[:, 0] <= 0] = np.diag(1 / variance)
     return np.linalg.inv(hessians)
-
-
-def log_marginal(
-    likelihood: Likelihood, spans: np.ndarray, population: Population, seed: int
-) -> np.ndarray:
-    """Integrate each participant's likelihood over the population, by importance sampling.
-
-    A quarter of the draws come from the prior, which bounds the weights, and the rest from a
-    widened Laplace approximation to the posterior, where the likelihood has its mass. Draws from
-    the prior alone would rarely land there when trials or parameters are many.
-    """
-    k, from_prior = len(population.mean), _DRAWS // 4
-    normal = _even_normals(k, seed)
-    prior = population.mean, np.diag(np.sqrt(population.variance))[None]
-    near = population.modes[:, None], 1.3 * np.linalg.cholesky(population.covariances)
-
-    points = np.empty((len(spans), _DRAWS, k))
-    points[:, :from_prior] = prior[0] + normal[:from_prior] @ prior[1]
-    points[:, from_prior:] = near[0] + normal[from_prior:] @ near[1].transpose(0, 2, 1)
-    density = _log_density(points, *prior)
-    proposal = np.logaddexp(density + math.log(0.25), _log_density(points, *near) + math.log(0.75))
-    weighted = density - proposal - likelihood.at(spans, points)
-    return np.logaddexp.reduce(weighted, axis=1) - math.log(_DRAWS)
-
-
-def _even_normals(k: int, seed: int) -> np.ndarray:
-    """Draw standard normals from a randomly shifted Kronecker sequence, any run of which is even.
-
-    All participants share the draws, so that their order cannot matter. Their errors then add up,
-    and those of independent draws would be too large.
-    """
-    ratio = 2.0
-    for _ in range(40):  # the generalised golden ratio
-        ratio = (1 + ratio) ** (1 / (k + 1))
-    steps = np.outer(np.arange(_DRAWS), ratio ** -np.arange(1.0, k + 1))
-    return special.ndtri((np.random.default_rng(seed).random(k) + steps) % 1)
-
-
-def _log_density(points: np.ndarray, mean: np.ndarray, root: np.ndarray) -> np.ndarray:
-    """Return a normal log density, less its constant, from Cholesky factors."""
-    standard = (points - mean) @ np.linalg.inv(root).transpose(0, 2, 1)
-    log_size = np.log(np.diagonal(root, axis1=1, axis2=2)).sum(axis=1, keepdims=True)
-    return -0.5 * (standard**2).sum(axis=2) - log_size

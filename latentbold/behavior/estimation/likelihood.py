@@ -21,6 +21,12 @@ class Minima:
     values: np.ndarray
     converged: np.ndarray
 
+    @property
+    def best(self) -> "Minima":
+        """Of each span's searches, the one that ended lowest."""
+        at = np.arange(len(self.values)), self.values.argmin(axis=1)
+        return Minima(self.points[at], self.values[at], self.converged[at])
+
 
 @dataclass(frozen=True)
 class Likelihood:
@@ -51,7 +57,7 @@ class Likelihood:
         inverses: np.ndarray,
         prior: np.ndarray | None = None,
     ) -> Minima:
-        """Keep each span's best minimum from its starts, given as (spans, starts, parameters).
+        """Search from each span's starts, given as (spans, starts, parameters).
 
         `inverses` are first guesses at the inverse Hessians; `prior` holds means and precisions.
         """
@@ -67,8 +73,8 @@ class Likelihood:
 
         self._share(work, each, 10 * k)
         self._raise_faults(each, points, results[:, 0])
-        best = np.arange(n) * m + results[:, 0].reshape(n, m).argmin(axis=1)
-        return Minima(points[best], results[best, 0], results[best, 1] > 0)
+        values, converged = results.reshape(n, m, 2).transpose(2, 0, 1)
+        return Minima(points.reshape(n, m, k), values, converged > 0)
 
     def _share(self, work: Callable[[Any, slice], None], spans: np.ndarray, passes: int) -> None:
         """Deal rows out to the threads. Each row's result is the same wherever it runs."""

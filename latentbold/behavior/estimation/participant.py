@@ -17,6 +17,8 @@ class ParticipantFit:
 
     Attributes
     ----------
+    intervals
+        The ends of each free parameter's 95% interval.
     notes
         For each parameter: "held", the bound that it lies on, or nothing.
     scores
@@ -28,6 +30,7 @@ class ParticipantFit:
     """
 
     parameters: dict[str, float]
+    intervals: dict[str, list[float]]
     notes: dict[str, str]
     scores: dict[str, Any]
     run: list[Any]
@@ -54,11 +57,13 @@ def parameter_table(fits: ByFit) -> pd.DataFrame:
     """One row for each fit, participant and parameter."""
     rows = [
         (participant, name, parameter, value, fit.notes.get(parameter) or None)
+        + tuple(fit.intervals.get(parameter, [np.nan, np.nan]))
         for name, each in fits.items()
         for participant, fit in each.items()
         for parameter, value in fit.parameters.items()
     ]
-    return pd.DataFrame(rows, columns=["participant_id", "fit", "parameter", "value", "note"])
+    columns = ["participant_id", "fit", "parameter", "value", "note", "ci_low", "ci_high"]
+    return pd.DataFrame(rows, columns=columns)
 
 
 def latent_table(fits: ByFit) -> pd.DataFrame:

@@ -1,7 +1,7 @@
 """A fitted model, and the one call that makes it from a table."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -22,7 +22,7 @@ from latentbold.behavior.estimation.fitting import (
     estimate,
     used_parameters,
 )
-from latentbold.behavior.estimation.groups import require_priors
+from latentbold.behavior.estimation.groups import members_of, require_priors
 from latentbold.behavior.estimation.participant import ParticipantFit, score_table
 from latentbold.behavior.estimation.starts import choose_starts, deciding
 from latentbold.behavior.modeling.definition import Model, Rate
@@ -57,8 +57,22 @@ class Fit:
 
     @property
     def population(self) -> pd.DataFrame:
-        """The priors of a hierarchical fit."""
+        """Of a hierarchical fit, one row for each group and parameter.
+
+        `median` has the 95% interval `ci_low` to `ci_high`, and 95% of people lie between `low`
+        and `high`. On its `scale`, such as the log, the parameter is normal with `mean` and
+        `variance`.
+        """
         return self.estimates.population
+
+    @cached_property
+    def intervals(self) -> pd.DataFrame:
+        """One row for each participant and free parameter: `value`, `ci_low` and `ci_high`."""
+        keys = self.sample.participants, list(self.sample.space.free)
+        index = pd.MultiIndex.from_product(keys, names=["participant_id", "parameter"])
+        low, high = self.estimates.intervals.reshape(-1, 2).T
+        columns = {"value": self.estimates.values.ravel(), "ci_low": low, "ci_high": high}
+        return pd.DataFrame(columns, index).reset_index()
 
     @cached_property
     def bounds_met(self) -> pd.DataFrame:
@@ -87,7 +101,8 @@ class Fit:
         charged, log_n, log_all = k, np.log(counts), np.log(counts.sum())
         if self.method == "pooled":
             charged, log_n = np.full(len(k), len(sample.space.free) / len(k)), log_all
-        hyperparameters = 2 * len(self.population) / len(k)
+        priors = len(members_of(sample.participants, self.groups))
+        hyperparameters = 2 * priors * len(sample.space.free) / len(k)
         extra = np.maximum(k - 2 * len(sample.model.continuous), 1)
         beats_chance = 2 * (guessing - nll) > special.chdtri(extra, 0.05)
         if sample.model.continuous:  # Cox and Snell's, which for normal noise is the usual R2
@@ -157,6 +172,7 @@ class Fit:
         return {
             name: ParticipantFit(
                 parameters[name],
+                dict(zip(self.sample.space.free, ends.tolist(), strict=True)),
                 dict.fromkeys(self.sample.space.held, "held") | bounds.get(name, {}),
                 scores[name],
                 trials.labels("run").tolist(),
@@ -164,19 +180,23 @@ class Fit:
                 self.sample.latents(name, self.values(name)),
                 trials.rows.of_row,
             )
-            for name, trials in self.sample.trials.items()
+            for (name, trials), ends in zip(
+                self.sample.trials.items(), self.estimates.intervals, strict=True
+            )
         }
 
     def refit(self, sample: Sample, threads: int = 1) -> "Fit":
-        """Fit other trials in the same way."""
-        return fit_sample(sample, self.method, self.groups, self.seed, threads)
+        """Fit other trials in the same way, without intervals."""
+        found = estimate(sample, self.method, self.groups, self.seed, threads)
+        return replace(self, sample=sample, estimates=found)
 
 
 def fit_sample(
     sample: Sample, method: Method, groups: Mapping[str, str] | None, seed: int, threads: int
 ) -> Fit:
     """Fit trials that are already encoded."""
-    return Fit(sample, method, groups, seed, estimate(sample, method, groups, seed, threads))
+    found = estimate(sample, method, groups, seed, threads, with_intervals=True)
+    return Fit(sample, method, groups, seed, found)
 
 
 def joined_estimates(
@@ -189,7 +209,8 @@ def joined_estimates(
     columns = (scores[key].to_numpy() for key in ("nll", "converged", "log_marginal"))
     nll, converged, marginal = columns
     priors = pd.DataFrame(population, columns=POPULATION_COLUMNS)
-    return Estimates(np.array(values), nll, converged, marginal, priors)
+    ends = np.array([list(fit.intervals.values()) for fit in shares.values()])
+    return Estimates(np.array(values), ends, nll, converged, marginal, priors)
 
 
 def by_participant(trials: pd.DataFrame) -> dict[str, pd.DataFrame]:

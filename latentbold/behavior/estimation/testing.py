@@ -1,0 +1,169 @@
+"""Test parameters in a model of the population, not by t tests on participants' estimates."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pydantic import PositiveInt
+from scipy import special
+
+from latentbold.behavior.data.sample import Sample
+from latentbold.behavior.data.space import Space
+from latentbold.behavior.estimation.hierarchical import fit_population
+from latentbold.behavior.estimation.likelihood import Likelihood
+from latentbold.behavior.estimation.population import Effect, Regression, regress
+from latentbold.behavior.estimation.result import Fit
+from latentbold.behavior.estimation.sampling import first_draws
+from latentbold.behavior.questions import Comparison, People, check_parameters, people_of
+from latentbold.behavior.settings import ParameterQuestion
+from latentbold.core.validation import checked, validate
+from latentbold.stats.multiplicity import holm
+
+
+@dataclass(frozen=True)
+class Tested:
+    """The outcome of a parameter test.
+
+    Attributes
+    ----------
+    table
+        One row for each parameter and comparison. `effect` and its 95% interval are in the
+        parameter's own units.
+    values
+        To draw: each participant's estimate of each tested parameter, their value of `by`, and
+        the population's median there.
+    """
+
+    table: pd.DataFrame
+    values: pd.DataFrame
+
+
+@checked
+def parameter_test(
+    fit: Fit, participants: pd.DataFrame | None = None, *, threads: PositiveInt = 1, **keys: Any
+) -> Tested:
+    """Test a difference between groups, a slope, two parameters, or a parameter against a value.
+
+    Parameters
+    ----------
+    participants
+        A table with `participant_id`. By default, the first row of each participant's trials.
+    **keys
+        As in a plan's `[parameter_test.*]`, such as ``by="group"``.
+    """
+    question, sample = validate(ParameterQuestion, keys, "parameter_test"), fit.sample
+    if participants is None:
+        rows = [one.rows.table().iloc[0] for one in sample.trials.values()]
+        participants = pd.DataFrame(rows).assign(participant_id=sample.participants)
+    people = people_of(question, participants.astype({"participant_id": str}), sample.participants)
+    return answer(sample, question, people, fit.seed, threads)
+
+
+def answer(
+    sample: Sample, question: ParameterQuestion, people: People, seed: int, threads: int
+) -> Tested:
+    """Fit the population of a test's participants, with every parameter following the design."""
+    check_parameters(question, sample.settings, sample.space.free)
+    spans = sample.spans[[sample.position[name] for name in people.design.index]]
+    likelihood = Likelihood(sample, False, threads)
+    start = fit_population(likelihood, spans, seed)
+    draws = first_draws(likelihood, spans, start, seed)
+    population = regress(likelihood, spans, people.design.to_numpy(float), start, draws, seed)
+    return Tested(
+        tabulate(population, sample.space, question, people),
+        _values(population, sample.space, question, people),
+    )
+
+
+def tabulate(
+    population: Regression, space: Space, question: ParameterQuestion, people: People
+) -> pd.DataFrame:
+    """Test each parameter in each comparison."""
+    table = pd.DataFrame(_rows(population, space, question, people))
+    t, dof = table["t"].to_numpy(), table["df"].to_numpy()
+    tails = {"positive": special.stdtr(dof, -t), "negative": special.stdtr(dof, t)}
+    p = tails.get(question.sign or "", 2 * special.stdtr(dof, -np.abs(t)))
+    table.insert(4, "p", p)
+    table = table.assign(p_holm=holm(p), converged=population.trusted.all(), sign=question.sign)
+    verdicts = np.where(table["p_holm"] <= question.level, "supported", "not supported")
+    return table.assign(verdict=verdicts if question.sign else None)
+
+
+def _rows(
+    population: Regression, space: Space, question: ParameterQuestion, people: People
+) -> Iterator[dict[str, Any]]:
+    unit = dict(zip(space.free, np.eye(len(space.free)), strict=True))
+    tested = {name: unit[name] for name in question.parameters_named or space.free}
+    if question.between:
+        first, second = question.between
+        tested = {f"{first} - {second}": unit[first] - unit[second]}
+    for name, weights in tested.items():
+        for comparison in people.comparisons:
+            effect = population.effect(comparison.weights, weights)
+            centre = (
+                comparison.centre @ population.coefficients @ np.abs(weights / (weights != 0).sum())
+            )
+            null = question.against.get(name)
+            t, sizes = _in_units(effect, centre, null, space, weights, comparison)
+            yield {
+                "parameter": name,
+                **dict(zip(("effect", "ci_low", "ci_high"), sizes, strict=True)),
+                "comparison": comparison.name
+                or ("median" if null is None else f"median - {null:g}"),
+                **{"n": len(people.design), "t": t, "df": effect.dof},
+            }
+
+
+def _in_units(
+    effect: Effect,
+    centre: float,
+    null: float | None,
+    space: Space,
+    weights: np.ndarray,
+    comparison: Comparison,
+) -> tuple[float, np.ndarray]:
+    """Return t, and the effect with its interval in the parameter's units.
+
+    A difference is taken between medians on either side of the centre, and a slope at the centre.
+    So the interval leaves out zero just where the two-tailed p is under .05.
+    """
+    sizes, position = np.append(effect.value, effect.ends), int(weights.argmax())
+
+    def natural(points: np.ndarray) -> np.ndarray:
+        return space.to_natural(np.outer(points, weights != 0), bounded=False)[:, position]
+
+    if null is not None:
+        origin = space.unconstrained(np.full(len(weights), null))[position]
+        return (effect.value - origin) / effect.error, natural(sizes) - null
+    if comparison.is_slope:
+        rate = np.diff(natural(centre + np.array([-1e-5, 1e-5])))[0] / 2e-5
+        return effect.value / effect.error, rate * sizes
+    return effect.value / effect.error, natural(centre + sizes / 2) - natural(centre - sizes / 2)
+
+
+def _values(
+    population: Regression, space: Space, question: ParameterQuestion, people: People
+) -> pd.DataFrame:
+    """Estimate each participant under one prior for all, or the picture would prove itself."""
+    design, shown = population.design, np.zeros(population.design.shape[1], dtype=bool)
+    for comparison in people.comparisons:
+        shown |= (comparison.weights != 0) | (comparison.centre != 0)
+    means = design.mean(axis=0) @ population.coefficients
+    sds = np.sqrt(population.sds**2 + population.prior[0].var(axis=0))
+    if question.between:
+        both = [list(space.free).index(name) for name in question.between]
+        means[both], sds[both] = means[both].mean(), sds[both].mean() + np.ptp(means[both]) / 2
+    weights = special.softmax(population.draws.log_weights(means, sds), axis=1)
+    points = {
+        "value": np.einsum("ijm,im->ij", population.draws.points, weights),
+        "median": (design * shown) @ population.coefficients,
+    }
+    keys = {"participant_id": people.design.index, "parameter": list(space.free)}
+    table = pd.DataFrame(
+        {name: space.to_natural(x, bounded=False).ravel() for name, x in points.items()},
+        pd.MultiIndex.from_product(list(keys.values()), names=list(keys)),
+    ).reset_index()
+    table["by"] = None if people.by is None else table["participant_id"].map(people.by)
+    return table[table["parameter"].isin(question.parameters_named or list(space.free))]

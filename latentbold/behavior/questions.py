@@ -1,0 +1,120 @@
+"""Turn a parameter test's keys into a design, and refuse what cannot be asked. No numba here."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from latentbold.behavior.data.setup import Setup
+from latentbold.behavior.estimation.groups import LEAST_FOR_A_PRIOR
+from latentbold.behavior.modeling.definition import Positive, Rate
+from latentbold.behavior.settings import ParameterQuestion
+from latentbold.core.errors import InputError, listing, unknown
+from latentbold.stats.group_design import group_design
+from latentbold.tables.columns import as_text, column
+from latentbold.tables.selection import select_rows
+
+_LEAST_IN_A_GROUP = 3
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A contrast of a design's columns.
+
+    Attributes
+    ----------
+    name
+        Such as "control - patient"; empty for the mean.
+    centre
+        The row of the design around which it is a difference or a slope.
+    """
+
+    name: str
+    weights: np.ndarray
+    centre: np.ndarray
+    is_slope: bool = False
+
+
+@dataclass(frozen=True)
+class People:
+    """The participants of a test: their design, its comparisons, and their values of `by`."""
+
+    design: pd.DataFrame
+    comparisons: list[Comparison]
+    by: pd.Series | None
+
+
+def people_of(question: ParameterQuestion, table: pd.DataFrame, names: Sequence[str]) -> People:
+    """Build the design, given a table with one row a participant and `participant_id`."""
+    rows = table.set_index("participant_id").reindex(names).rename_axis("participant_id")
+    rows = rows.reset_index().set_axis(names)
+    rows = rows[select_rows(rows, question.where)]
+    if len(rows) < LEAST_FOR_A_PRIOR:
+        raise InputError(
+            f"A model of the population needs {LEAST_FOR_A_PRIOR} participants, and this test has "
+            f"{len(rows)}."
+        )
+    covariates = pd.DataFrame({name: _typed(rows, name) for name in question.columns}, rows.index)
+    matrix = group_design(covariates).matrix
+    intercept = np.eye(matrix.shape[1])[0]
+    if question.by is None:
+        return People(matrix, [Comparison("", intercept, intercept)], None)
+    by = covariates[question.by]
+    if by.dtype == float:
+        slope = Comparison(f"slope on {question.by}", np.eye(len(intercept))[1], intercept, True)
+        return People(matrix, [slope], by)
+    if (sizes := by.value_counts()).min() < _LEAST_IN_A_GROUP:
+        rare = sizes.idxmin()
+        raise InputError(
+            f"{question.by} is '{rare}' only for {listing(by.index[by == rare])}, "
+            f"and a group needs {_LEAST_IN_A_GROUP}. Correct it, or leave them out with `where`."
+        )
+    own = np.arange(len(intercept)) < len(sizes)  # the intercept, and the columns of `by`
+    cells = {level: matrix[by == level].to_numpy()[0] * own for level in sorted(sizes.index)}
+    pairs = [
+        Comparison(f"{a} - {b}", cells[a] - cells[b], (cells[a] + cells[b]) / 2)
+        for a, b in combinations(cells, 2)
+    ]
+    return People(matrix, pairs, by)
+
+
+def _typed(rows: pd.DataFrame, name: str) -> pd.Series:
+    """Read a column as numbers or as text, but not a column of numbers with a word among them."""
+    cells = column(rows, name)
+    values = pd.to_numeric(cells, errors="coerce").astype(float)
+    words = values.isna() & cells.notna()
+    if words.any() and values.nunique() > max(2, cells[words].nunique()):
+        raise InputError(
+            f"'{name}' holds numbers, but {words.idxmax()} has '{cells[words].iloc[0]}'. Write a "
+            "plain number, or n/a."
+        )
+    return as_text(cells) if words.any() else values
+
+
+def check_parameters(question: ParameterQuestion, setup: Setup, free: Iterable[str] | None) -> None:
+    """Refuse parameters that cannot be tested. `free` is None until the data have named them."""
+    known = list(setup.fitted if free is None else free)
+    if not known:
+        raise InputError(f"{setup.label} has no free parameter to test.")
+    kinds = {}
+    for name in question.parameters_named:
+        meant = setup.parameter_meant(name)
+        if meant and meant not in setup.fitted:
+            raise InputError(f"{setup.label} holds {name}. To test it, list it in `free` there.")
+        if meant is None or (name not in known and (free is not None or meant == name)):
+            raise unknown("free parameter", name, known, setup.label)
+        kinds[name] = setup.model.parameters[meant]
+    if question.between and len({replace(kind, held=None) for kind in kinds.values()}) > 1:
+        raise InputError(
+            f"{listing(kinds)} differ in their bounds or units, so their difference means nothing."
+        )
+    for name, value in question.against.items():
+        kind = kinds[name]
+        high = kind.high if isinstance(kind, Rate) else np.inf
+        if isinstance(kind, Rate | Positive) and not kind.low < value < high:
+            raise InputError(
+                f"{name} cannot be tested against {value:g}, which no population's median reaches. "
+                f"Compare this fit with one that has set = {{ {name} = {value:g} }}."
+            )
