@@ -11,7 +11,8 @@ from typing import Any
 import pandas as pd
 
 from latentbold.behavior.data.setup import Setup
-from latentbold.behavior.latents import with_stand_ins
+from latentbold.behavior.latents import with_constants, with_stand_ins
+from latentbold.behavior.questions import check_parameters, people_of
 from latentbold.core.errors import InputError, blame, unknown
 from latentbold.core.settings import Kind
 from latentbold.geometry.maps import read_geometry
@@ -27,7 +28,7 @@ from latentbold.tables.syntax import fold
 class Proofreader:
     """Checks each name against the data and the models. It need only hold for one participant.
 
-    `source` is a `Dataset` or, where only summaries are checked, a `TrialsTable`.
+    `source` is a `Dataset` or, where only behaviour is checked, a `TrialsTable`.
     """
 
     def __init__(self, plan: Plan, source: Any, setups: dict[str, Setup]) -> None:
@@ -39,9 +40,10 @@ class Proofreader:
         """Check a summary's columns and selections."""
         summary = self.plan.summary[name]
         selections = [summary.where, summary.minus or {}]
+        constants = [*self._given.columns, *self._parameters(self.plan.columns_named)]
 
         def check(participant: str) -> None:
-            table = self._table(participant, self.plan.behavior, summary.averaged)
+            table = self._table(participant, self.plan.behavior, summary.averaged, constants)
             whole, *in_arithmetic = summary.averaged
             values = [whole] if find_column(table, whole) or not in_arithmetic else in_arithmetic
             for each in [*values, *summary.by, *(key for where in selections for key in where)]:
@@ -53,6 +55,19 @@ class Proofreader:
 
         with blame(f"summary.{name}"):
             self._for_anyone(check)
+
+    def parameter_test(self, name: str) -> None:
+        """Check a test's parameters, and its design."""
+        test = self.plan.parameter_test[name]
+        with blame(f"parameter_test.{name}"):
+            check_parameters(test, self.setups[test.fit], None)
+            people_of(test, self._given, self.source.participants)
+
+    def conditions(self) -> None:
+        """Check the columns by which a predictive check takes responses apart."""
+        with blame("behavior_checks.conditions"):
+            for name in self.plan.behavior_checks.conditions:
+                column(self._events(self.source.participants[0]), name)
 
     def glm(self, name: str) -> None:
         """Check a GLM's columns, selections and confounds, and the rivals of its modulators."""
@@ -132,8 +147,17 @@ class Proofreader:
     @cached_property
     def _given(self) -> pd.DataFrame:
         """The covariates that need no computing."""
-        has_table = (self.source.root / "participants.tsv").exists()
-        return self.source.participant_table if has_table else pd.DataFrame({"participant_id": []})
+        return self.source.described
+
+    def _parameters(self, named: Iterable[str]) -> list[str]:
+        """List the fits' parameters, with those of some names that may be a split's levels."""
+        found = []
+        for fit, setup in self.setups.items():
+            own = [name for name in setup.model.parameters if name not in setup.split]
+            found += [f"{fit}.{name}" for name in own if name not in setup.model.outputs]
+            starts = tuple(fold(f"{fit}.{name}_") for name in setup.split)
+            found += [name for name in named if name.startswith(starts)]
+        return found
 
     def _computed(self, test: GroupTest) -> list[str]:
         names = [each for each in test.named(Kind.COVARIATE) if not find_column(self._given, each)]
@@ -149,9 +173,12 @@ class Proofreader:
         if fold(covariate) not in map(fold, exact) and not is_level:
             raise unknown("covariate", covariate, [*self._given.columns, *exact], where)
 
-    def _table(self, participant: str, fits: Iterable[str], used: list[str]) -> pd.DataFrame:
+    def _table(
+        self, participant: str, fits: Iterable[str], used: list[str], constants: Iterable[str] = ()
+    ) -> pd.DataFrame:
         latents = {fit: self.setups[fit].model.outputs for fit in fits}
-        return with_stand_ins(self._events(participant), latents, self.plan.columns, used)
+        events = with_constants(self._events(participant), dict.fromkeys(constants, float("nan")))
+        return with_stand_ins(events, latents, self.plan.columns, used)
 
     def _for_anyone(self, check: Callable[[str], None]) -> None:
         """Raise the first participant's error if everyone has one."""

@@ -1,10 +1,12 @@
 """Join the latents of fits to the events, for GLMs and summaries alike."""
 
 from collections.abc import Collection, Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from latentbold.behavior.estimation.participant import ParticipantFit
 from latentbold.core.errors import InputError, blame, listing
 from latentbold.tables.columns import MISSED_KEY, column, find_column
 from latentbold.tables.expressions import derive
@@ -67,6 +69,24 @@ def with_latents(
     return table
 
 
+def with_fits(
+    events: pd.DataFrame,
+    fits: Mapping[str, ParticipantFit],
+    own: Mapping[Any, Any],
+    derived: Mapping[str, str],
+    used: Collection[str],
+) -> pd.DataFrame:
+    """Add all that a summary may read: latents, `fit.parameter`, and a participant's `own` row."""
+    parameters = {
+        f"{name}.{parameter}": value
+        for name, fit in fits.items()
+        for parameter, value in fit.parameters.items()
+        if parameter not in fit.latents
+    }
+    latents = {name: fit.by_row(events.index) for name, fit in fits.items()}
+    return with_latents(with_constants(events, {**own, **parameters}), latents, derived, used)
+
+
 def with_stand_ins(
     events: pd.DataFrame,
     latents: Mapping[str, Collection[str]],
@@ -87,3 +107,9 @@ def made_from(name: str, derived: Mapping[str, str]) -> set[str]:
     """Give a column's name and those of all that it is derived from, spelt for comparison."""
     expressions = derived_from([name], derived).values()
     return {fold(each) for each in [name, *(n for text in expressions for n in names_in(text))]}
+
+
+def with_constants(events: pd.DataFrame, values: Mapping[Any, Any]) -> pd.DataFrame:
+    """Add a participant's own values, such as their group, wherever no column has that name."""
+    added = {name: value for name, value in values.items() if not find_column(events, name)}
+    return pd.concat([events, pd.DataFrame(added, index=events.index)], axis="columns")

@@ -74,7 +74,7 @@ class FitOptions(Section):
         for entry in self.columns.values():
             if isinstance(entry, ColumnOfRow):
                 yield from refer(Kind.COLUMN, [entry.column, *entry.where])
-            else:
+            elif entry != "none":
                 yield from refer(Kind.COLUMN, [entry] if isinstance(entry, str) else entry)
 
     def columns_read(self, inputs: Iterable[str]) -> list[str]:
@@ -124,7 +124,7 @@ class BehaviorChecks(Section):
     """Checks of the fits. Each of the first four takes `true`, for every fit, or a list of fits."""
 
     cross_validation: bool | Many[str] = False
-    """Score each participant at parameters estimated from other participants."""
+    """Score each participant's responses at estimates that were made without them."""
     recovery: bool | Many[str] = False
     """Simulate the study from a fit, and see how well its parameters and latents come back."""
     confusion: bool | Many[str] = False
@@ -135,9 +135,15 @@ class BehaviorChecks(Section):
     """How many studies `recovery` and `confusion` simulate and refit."""
     simulations: Simulations = 1000
     """How many studies `predictive` simulates."""
+    held_out: Literal["runs", "trials", "participants"] = "runs"
+    """What `cross_validation` leaves out. `runs` falls back on trials for someone with one run.
+    `participants` gives only `cv_accuracy`, at other people's estimates."""
+    conditions: Many[str] = []
+    """Columns by which `predictive` takes times and ratings apart. Default: those of the fit's
+    splits, or else the pairs on offer, or else the evidence."""
     signature: str | None = None
-    """A template whose signature `predictive` uses. Default: how often each option is chosen, and
-    how often a choice is repeated after good and bad outcomes."""
+    """A template whose signature `predictive` uses. Default: how often each option is chosen and
+    is repeated after good and bad outcomes, and the quantiles of times and ratings."""
     study_tests: str | None = None
     """A template whose published behavioural tests to run."""
 
@@ -157,6 +163,7 @@ class BehaviorChecks(Section):
     def references(self) -> Iterator[Reference]:
         for check in CHECKS:
             yield from refer(Kind.FIT, self.fits(check, ()), check)
+        yield from refer(Kind.COLUMN, self.conditions)
 
 
 class ParameterQuestion(Section):
@@ -217,14 +224,16 @@ class Summary(Section):
     """An average over each participant's trials, which group tests can use as a covariate."""
 
     value: str
-    """A column, a latent (`rl.rpe`), or arithmetic on them."""
+    """A column of the events or of participants.tsv, a latent (`rl.rpe`), a parameter
+    (`rl.alpha`), or arithmetic on them."""
     where: Where = {}
     """The rows to average. Default: all. Each trial counts once, and n/a is left out."""
     minus: Where | None = None
     """Other rows, whose average is subtracted. The difference gets a paired t test."""
     by: Many[str] = []
     """Columns of conditions. Each cell is a summary named `<name>_<level>`, and the cells get a
-    repeated-measures ANOVA."""
+    repeated-measures ANOVA. A column with one value a participant makes groups, which are
+    compared by Welch's method."""
     against: float | None = None
     """A value, such as chance, against which each average gets a t test."""
 

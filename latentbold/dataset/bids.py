@@ -69,6 +69,12 @@ class Dataset:
         return read_participants(self.root / "participants.tsv")
 
     @property
+    def described(self) -> pd.DataFrame:
+        """`participant_table`, or if there is no such file a table that says nothing."""
+        exists = (self.root / "participants.tsv").exists()
+        return self.participant_table if exists else pd.DataFrame({"participant_id": []})
+
+    @property
     def without_data(self) -> list[str]:
         """Those in `participants.tsv` who have no folder, and whom the plan does not exclude."""
         known = {*self.participants, *(f"sub-{entry['sub']}" for entry in self._exclusions)}
@@ -215,8 +221,7 @@ class Dataset:
 
     @property
     def _listed(self) -> list[str]:
-        exists = (self.root / "participants.tsv").exists()
-        return list(self.participant_table["participant_id"]) if exists else []
+        return list(self.described["participant_id"])
 
     @cached_property
     def _filters(self) -> dict[str, list[str]]:

@@ -1,5 +1,6 @@
 """Read a participants table."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 import pandas as pd
@@ -8,6 +9,7 @@ from latentbold.core.errors import InputError
 from latentbold.core.files import participant_id
 from latentbold.tables.columns import column, place
 from latentbold.tables.files import read_table
+from latentbold.tables.syntax import fold
 
 
 def labels(table: pd.DataFrame) -> pd.Series:
@@ -29,3 +31,9 @@ def read_participants(path: Path) -> pd.DataFrame:
             f"{place(table, row)}: {table.loc[row, 'participant_id']} is listed twice. Keep one."
         )
     return table
+
+
+def columns_of(table: pd.DataFrame, names: Iterable[str]) -> pd.DataFrame:
+    """Keep `participant_id` and the named columns, so that an edit to another redoes nothing."""
+    wanted = {"participant_id", *map(fold, names)}
+    return table[[name for name in table if name in wanted or fold(name) in wanted]]

@@ -50,6 +50,11 @@ class TrialsTable:
         first = self.table.groupby("participant_id", as_index=False).first()
         return first[["participant_id", *steady.index[steady]]]
 
+    @property
+    def described(self) -> pd.DataFrame:
+        """The same, as `Dataset` offers it."""
+        return self.participant_table
+
     def event_files(self, participant: str) -> list[Path]:
         """Return the files that `events` reads."""
         return [Path(self.table.attrs["source"])]

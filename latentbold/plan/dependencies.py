@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from latentbold.behavior.settings import FitSection, Summary
+from latentbold.behavior.settings import FitSection, ParameterTest, Summary
 from latentbold.core.settings import Kind, Reference, Section, refer
 from latentbold.group.settings import GroupEffect
 from latentbold.plan.first_level import GlmModel
@@ -31,28 +31,50 @@ def dependencies(
     return found
 
 
+def of_parameter_test(
+    plan: Plan, test: ParameterTest, inputs: Inputs, spell: Spelling
+) -> dict[str, Any]:
+    """Cut a plan down to the keys that decide a parameter test. `[exclusions]` act on GLMs only."""
+    found = {"seed": plan.seed, "data": _keys(plan.data, spell), "test": _keys(test, spell)}
+    return found | _followed(plan, list(test.references()), (), inputs, {}, spell)
+
+
+def _keys(value: Section | Path | str, spell: Spelling) -> Any:
+    if isinstance(value, Section):
+        return value.model_dump(mode="json", context={"spell_path": spell})
+    return spell(value) if isinstance(value, Path) else value
+
+
 def _of_one(
     plan: Plan, hypothesis: Hypothesis, inputs: Inputs, latents: Latents, spell: Spelling
 ) -> dict[str, Any]:
-    def keys(value: Section | Path | str) -> Any:
-        if isinstance(value, Section):
-            return value.model_dump(mode="json", context={"spell_path": spell})
-        return spell(value) if isinstance(value, Path) else value
-
     prediction, rules = hypothesis.part(Prediction), plan.exclusions
-    found = keys(plan.part(Foundation))
-    found["hypothesis"], found["roi_tests"] = keys(prediction), _options(plan, hypothesis)
+    found = _keys(plan.part(Foundation), spell)
+    found["hypothesis"], found["roi_tests"] = _keys(prediction, spell), _options(plan, hypothesis)
     waiting = [*prediction.references(), *rules.references()]
     if rules.counts_missed and not rules.behavior and "missed" not in map(fold, plan.columns):
         waiting += refer(Kind.FIT, list(plan.behavior)[:1])
         found["first fit"] = list(plan.behavior)[:1]
     if rules.run.high_motion is None and rules.participant.high_motion is None:
         del found["exclusions"]["fd_threshold"]
+    return found | _followed(plan, waiting, plan.contrasts_of(hypothesis), inputs, latents, spell)
+
+
+def _followed(
+    plan: Plan,
+    waiting: list[Reference],
+    contrasts: tuple[str, ...],
+    inputs: Inputs,
+    latents: Latents,
+    spell: Spelling,
+) -> dict[str, Any]:
+    """Gather the deciding keys of all that some references lead to."""
+    found: dict[str, Any] = {}
     while waiting:
-        for section, name, entry in _targets(plan, waiting.pop(), plan.contrasts_of(hypothesis)):
+        for section, name, entry in _targets(plan, waiting.pop(), contrasts):
             if name in found.setdefault(section, {}):
                 continue
-            found[section][name] = keys(entry)
+            found[section][name] = _keys(entry, spell)
             if isinstance(entry, FitSection):
                 waiting += refer(Kind.COLUMN, entry.columns_read(inputs.get(name, [])))
             elif isinstance(entry, Section):

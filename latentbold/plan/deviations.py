@@ -3,14 +3,14 @@
 import json
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 from latentbold.core.errors import listing
 from latentbold.group.settings import GroupTest
-from latentbold.plan.dependencies import Latents, dependencies
+from latentbold.plan.dependencies import Latents, dependencies, of_parameter_test
 from latentbold.plan.load import make_plan
 from latentbold.plan.lock import code_hash, file_hash, lock_of, lock_path
 from latentbold.plan.migrations import as_written
@@ -33,11 +33,13 @@ class Deviation:
 
 @dataclass(frozen=True)
 class LockComparison:
-    """A plan beside its lock. `statuses` has one entry for each of the plan's hypotheses."""
+    """A plan beside its lock. `statuses` has one entry for each of the plan's hypotheses,
+    and `parameter_tests` one for each of those."""
 
     digest: str
     statuses: list[str]
     deviations: list[Deviation]
+    parameter_tests: dict[str, str] = field(default_factory=dict)
 
 
 def compare(
@@ -76,12 +78,19 @@ def compare(
         for second, (new, own) in enumerate(zip(plan.hypothesis, current, strict=True))
         if base == own and set(old.rivals) <= set(new.rivals)
     ]
-    standing, confirmed = ({pair[side] for pair in matches} for side in (0, 1))
+    kept, confirmed = ({pair[side] for pair in matches} for side in (0, 1))
     fallen = {
         hypothesis.title: dict(_flat(bases[index]))
         for index, hypothesis in enumerate(locked.hypothesis)
-        if index not in standing
+        if index not in kept
     }
+    asked, asking = (
+        {n: of_parameter_test(p, t, lock["inputs"], spell) for n, t in p.parameter_test.items()}
+        for p, spell in ((locked, hash_then), (plan, hash_now))
+    )
+    for name, base in asked.items():
+        if base not in asking.values():
+            fallen[f"parameter_test.{name}"] = dict(_flat(base | {"parameter_test": {name: 0}}))
     changes = list(_differences(_by_title(then), _by_title(now)))
 
     def demotes(key: str) -> list[str]:
@@ -92,12 +101,22 @@ def compare(
 
     deviations = [Deviation(key, old, new, demotes(key)) for key, old, new in changes]
     labels = [CONFIRMATORY if n in confirmed else EXPLORATORY for n in range(len(current))]
-    return LockComparison(lock["digest"], labels, deviations)
+    tests = {n: CONFIRMATORY if own in asked.values() else EXPLORATORY for n, own in asking.items()}
+    return LockComparison(lock["digest"], labels, deviations, tests)
+
+
+def standing(status: str, seen: list[str]) -> tuple[str, str | None]:
+    """Give a status under a lock and its reason, given whose results were `seen` without it."""
+    if status == EXPLORATORY:
+        return status, "of changes since it was made"
+    if seen:
+        return EXPLORATORY, f"this folder held the results of {listing(seen, 3)} without it"
+    return CONFIRMATORY, None
 
 
 def lock_warnings(plan: Plan, lock: LockComparison | None) -> Iterator[str]:
     """Say which hypotheses will not count as confirmatory though a user may think so, and why."""
-    if plan.path is None or not plan.hypothesis:
+    if plan.path is None or not (plan.hypothesis or plan.parameter_test):
         return
     ending = ".preregistration.md"
     if lock is None and (others := sorted(plan.path.parent.glob(f"*{ending}"))):
@@ -108,7 +127,7 @@ def lock_warnings(plan: Plan, lock: LockComparison | None) -> Iterator[str]:
     for change in lock.deviations if lock else []:
         if (
             change.now == ABSENT
-            and change.key.startswith("hypothesis.")
+            and change.key.startswith(("hypothesis.", "parameter_test."))
             and change.locked[0] == "{"
         ):
             yield f"{change.key} was locked, and is no longer in the plan."
@@ -169,6 +188,8 @@ def _show(value: Any) -> str:
 
 
 def _rests_on(key: str, title: str, base: dict[str, Any]) -> bool:
-    own = (title, f"{base['hypothesis.contrast']} in {base['hypothesis.roi']}")
-    places = [*base, *(f"hypothesis.{name}" for name in own)]
+    places = list(base)
+    if "hypothesis.roi" in base:
+        own = (title, f"{base['hypothesis.contrast']} in {base['hypothesis.roi']}")
+        places += [f"hypothesis.{name}" for name in own]
     return any(f"{p}.".startswith(f"{key}.") or key.startswith(f"{p}.") for p in places)

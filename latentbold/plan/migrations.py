@@ -5,7 +5,7 @@ from typing import Any
 
 Keys = dict[str, Any]
 
-_STARTED_AT_ZERO = {  # the built-in models of format 1 that have an `initial_value`
+_BANDITS = {  # the built-in models of format 1 that started at zero, and read no `forgone`
     *("rescorla_wagner", "rescorla_wagner_gain_loss", "rescorla_wagner_forgetting"),
     *("rescorla_wagner_perseveration", "model_free", "model_based", "pearce_hall", "kalman_filter"),
 }
@@ -45,7 +45,11 @@ def as_locked(keys: Keys, locked: Keys, version: int) -> Keys:
     for name in locked["behavior"]:
         fit = _table(keys, ["behavior", name])
         freed = "initial_value" in f"{fit.get('free')} {list(_table(fit, ['split']))}"
-        if str(fit.get("model")) in _STARTED_AT_ZERO and not fit.get("file") and not freed:
+        if str(fit.get("model")) not in _BANDITS or fit.get("file"):
+            continue
+        fit.setdefault("columns", {})
+        _fill(fit, ["columns"], forgone="none")
+        if not freed:
             fit.setdefault("set", {})
             _fill(fit, ["set"], initial_value=0.0)
     return keys

@@ -8,7 +8,7 @@ from typing import Any, Literal, Self
 
 from pydantic import NonNegativeInt, PrivateAttr, model_validator
 
-from latentbold.behavior.settings import BehaviorChecks, FitSection, Summary
+from latentbold.behavior.settings import BehaviorChecks, FitSection, ParameterTest, Summary
 from latentbold.core.errors import InputError, listing, unknown
 from latentbold.core.files import label, require_distinct_labels
 from latentbold.core.settings import File, Kind, Many, Name, Reference, Section
@@ -55,6 +55,9 @@ class Plan(Foundation):
     """Named fits of learning models; several are compared."""
     behavior_checks: BehaviorChecks = BehaviorChecks()
     """Cross-validation, recovery and other checks of the fits."""
+    parameter_test: dict[Name, ParameterTest] = {}
+    """Named tests of a model's parameters: between groups or conditions, on a score, or against a
+    value."""
     summary: dict[Name, Summary] = {}
     """Named averages of each participant's behaviour or latents."""
     first_level: FirstLevel = FirstLevel()

@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from latentbold.behavior.settings import ParameterTest
 from latentbold.report.blocks import BLUE, GREY, RED
+from latentbold.report.effects import short
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -47,13 +49,46 @@ def _jitter(count: int) -> np.ndarray:
 
 
 def parameters(table: pd.DataFrame, figure: Figure) -> None:
-    """Draw each free parameter's estimates, those on a bound in red."""
+    """Draw each free parameter's estimates in order, with intervals; those on a bound in red."""
     for axes, rows in _panels(figure, table, "parameter"):
-        colours = np.where(rows["note"].notna(), RED, BLUE)
-        axes.scatter(_jitter(len(rows)), rows["value"], 14, colours, alpha=0.7, linewidths=0)
-        axes.plot([-0.35, 0.35], [rows["value"].median()] * 2, color="black")
-        axes.set(xlim=(-0.7, 0.7), xticks=[])
+        rows = rows.dropna(subset="value").sort_values("value")
+        at, colours = np.arange(len(rows)), np.where(rows["note"].notna(), RED, BLUE)
+        axes.scatter(at, rows["value"], min(12, 1000 / len(rows)), colours, linewidths=0, zorder=3)
+        if "ci_low" in rows:  # one line with gaps, and no long interval flattens the rest
+            ends = rows[["ci_low", "ci_high"]].assign(gap=np.nan).to_numpy().ravel()
+            axes.plot(at.repeat(3), ends, color=GREY, linewidth=min(0.8, 30 / len(rows)))
+            low = min(rows["value"].min(), rows["ci_low"].quantile(0.1))
+            high = max(rows["value"].max(), rows["ci_high"].median())
+            margin = 0.1 * (high - low) or 0.1
+            axes.set_ylim(low - margin, high + margin)
+        axes.set_xticks([])
         axes.ticklabel_format(axis="y", useOffset=False)
+
+
+def parameter_test(test: ParameterTest, values: pd.DataFrame, figure: Figure) -> None:
+    """Draw each tested parameter by group or by score, with the population's medians."""
+    panels = _panels(figure, values, "parameter")
+    for axes, rows in panels:
+        if test.by and rows["by"].dtype == float:
+            rows = rows.sort_values("by")
+            axes.scatter(rows["by"], rows["value"], 14, BLUE, alpha=0.6, linewidths=0)
+            axes.plot(rows["by"], rows["median"], color="black")
+        else:
+            groups = rows.groupby(rows["by"].fillna(""))
+            for at, (_, own) in enumerate(groups):
+                x = at + _jitter(len(own))
+                axes.scatter(x, own["value"], 14, BLUE, alpha=0.6, linewidths=0)
+                axes.plot([at - 0.35, at + 0.35], [own["median"].iloc[0]] * 2, color="black")
+            names = [short(name, 14) for name, _ in groups]
+            axes.set_xticks(range(len(names)), names, rotation=35 if len(names) > 2 else 0)
+            axes.set_xlim(-0.7, len(names) - 0.3)
+        if (null := test.against.get(rows["parameter"].iloc[0])) is not None:
+            axes.axhline(null, color=RED, linestyle="--", linewidth=0.8)
+        axes.set_xlabel(short(test.by or "", 20))
+    if test.between:
+        limits = [limit for axes, _ in panels for limit in axes.get_ylim()]
+        for axes, _ in panels:
+            axes.set_ylim(min(limits), max(limits))
 
 
 def comparison(table: pd.DataFrame, criterion: str, figure: Figure) -> None:
@@ -61,16 +96,21 @@ def comparison(table: pd.DataFrame, criterion: str, figure: Figure) -> None:
     titles = {
         "delta": f"{criterion} above the best",
         "protected_exceedance": "Protected exceedance\nprobability",
-        "cv_accuracy": "Held-out mean\nchoice probability",
+        "held_out": "Held-out log-likelihood a\nresponse, below the best",
+        "cv_accuracy": "Mean choice probability at\nother people's estimates",
     }
+    if "held_out_log_likelihood" in table:
+        scores = table["held_out_log_likelihood"]
+        table = table.assign(held_out=scores.max() - scores)
     shown = [key for key in titles if key in table and table[key].notna().any()]
     panels = figure.subplots(1, len(shown), sharey=True, squeeze=False)[0]
     at = _rows(panels[0], table["fit"])
     for axes, key in zip(panels, shown, strict=True):
         bars = axes.barh(at, table[key], color=np.where(table["delta"] < 1e-6, BLUE, GREY))
-        axes.bar_label(bars, fmt="%.1f" if key == "delta" else "%.2f", padding=2, fontsize=7)
+        digits = {"delta": "%.1f", "held_out": "%.3f"}.get(key, "%.2f")
+        axes.bar_label(bars, fmt=digits, padding=2, fontsize=7)
         axes.set_xlabel(titles[key])
-        axes.set_xlim(0, 1.18 * max(table[key].max(), 1))
+        axes.set_xlim(0, 1.25 * max(table[key].max(), 0.001 if key == "held_out" else 1))
 
 
 def recovered_parameters(values: pd.DataFrame, figure: Figure) -> None:
@@ -112,7 +152,10 @@ def confusion(table: pd.DataFrame, figure: Figure) -> None:
 
 def predictive(table: pd.DataFrame, figure: Figure) -> None:
     """Draw each statistic's simulated range beside its observed value."""
-    labels = table["statistic"] + (": " + table["fit"] if table["fit"].nunique() > 1 else "")
+    labels = table["statistic"]
+    if "condition" in table:
+        labels = labels.where(table["condition"].isna(), table["condition"])
+    labels = labels + (": " + table["fit"] if table["fit"].nunique() > 1 else "")
     axes = figure.subplots()
     at = _rows(axes, labels)
     axes.hlines(at, table["low"], table["high"], color=BLUE, linewidth=5, alpha=0.4)
@@ -122,9 +165,25 @@ def predictive(table: pd.DataFrame, figure: Figure) -> None:
     figure.legend(loc="outside right upper")
 
 
+def quantiles(table: pd.DataFrame, figure: Figure) -> None:
+    """Draw, for each condition, the simulated range of each quantile and its observed value."""
+    panels = _panels(figure, table.assign(condition=table["condition"].fillna("")), "condition")
+    every = table[["low", "high", "observed"]].to_numpy()
+    margin = 0.05 * np.ptp(every)
+    for axes, rows in panels:
+        at = rows["percent"]
+        axes.fill_between(at, rows["low"], rows["high"], color=BLUE, alpha=0.3, linewidth=0)
+        axes.plot(at, rows["mean"], color=BLUE, linewidth=1)
+        axes.plot(at, rows["observed"], "o", color=RED, markersize=3.5)
+        axes.set(xticks=at, xlabel="percentile", ylim=(every.min() - margin, every.max() + margin))
+        axes.set_title(short(axes.get_title(), 22), fontsize=8)
+    figure.supylabel(table["response"].iloc[0], fontsize=9)
+
+
 def summary(table: pd.DataFrame, figure: Figure) -> None:
     """Draw every participant's summaries, with their mean and its standard error."""
-    groups, axes = table.groupby("name", sort=False)["value"], figure.subplots()
+    names = table["name"] + (", " + table["group"] if table["group"].notna().all() else "")
+    groups, axes = table["value"].groupby(names, sort=False), figure.subplots()
     at = _rows(axes, groups.mean().index)
     for row, (_, values) in zip(at, groups, strict=True):
         axes.scatter(values, row + _jitter(len(values)), 10, BLUE, alpha=0.5, linewidths=0)

@@ -16,19 +16,30 @@ _HUYS = (
     "(2011). Disentangling the roles of approach, activation and valence in instrumental and "
     "Pavlovian responding. PLoS Computational Biology, 7(4), e1002028."
 )
+CHUNG = (
+    "Chung, Y., Rabe-Hesketh, S., Dorie, V., Gelman, A., & Liu, J. (2013). A nondegenerate "
+    "penalized likelihood estimator for variance parameters in multilevel models. Psychometrika, "
+    "78(4), 685-709."
+)
 _RIGOUX = (
     "Rigoux, L., Stephan, K. E., Friston, K. J., & Daunizeau, J. (2014). Bayesian model selection "
     "for group studies - revisited. NeuroImage, 84, 971-985."
 )
 _METHODS = {
     "individual": "fitted to each participant by bounded maximum likelihood, from ten starting "
-    "points for each free parameter",
-    "pooled": "fitted to all participants' choices with one set of parameters, by bounded maximum "
-    "likelihood from ten starting points for each free parameter",
+    "points for each free parameter, with profile-likelihood intervals",
+    "pooled": "fitted to all participants' responses with one set of parameters, by bounded maximum "
+    "likelihood from ten starting points for each free parameter, with profile-likelihood "
+    "intervals",
     "hierarchical": "fitted hierarchically: a normal prior on the unconstrained parameters is "
     "estimated by expectation-maximisation with a Laplace approximation (Huys et al., 2011), and "
-    "each participant's estimate is the mode of their posterior",
+    "each participant's estimate is the mode of their posterior. The population's description "
+    "and all intervals come from importance sampling, under weak priors (Chung et al., 2013)",
 }
+_HELD_OUT = (
+    "Prediction ({fits}) is scored by the log-likelihood of each participant's held-out {unit}, in "
+    "up to five folds, with the whole study fitted again for each."
+)
 _CHECKS = {
     "cross_validation": "Out-of-sample accuracy ({fits}) is the mean probability given to each "
     "participant's choices by the mean estimates of other participants, in five folds.",
@@ -56,6 +67,8 @@ def _about(name: str, fit: FitSection, model: Model) -> str:
         text += f" It reads the trials with {'; '.join(starmap(pair, reading.items()))}."
     text += "".join(f" {key} is held at {value:g}." for key, value in fit.set.items())
     for key, kind in model.parameters.items():
+        if model.continuous and kind.held and key not in {*fit.set, *freed}:
+            text += f" {key} is held at {kind.held:g}."
         if kind.or_midpoint and key not in {*fit.set, *freed}:
             text += (
                 f" {key} is held, for all participants, at {kind.held:g} or at the midpoint of the "
@@ -100,15 +113,20 @@ def describe(plan: Plan) -> Methods:
         text.paragraphs.append(" ".join([f"{opening} {_METHODS[method]}.", *each, closing]))
     text.references += [model.reference for model in models.values() if model.reference]
     if "hierarchical" in counts:
-        text.references.append(_HUYS)
+        text.references += [_HUYS, CHUNG]
+    wording = _CHECKS | (
+        {} if checks.held_out == "participants" else {"cross_validation": _HELD_OUT}
+    )
+    unit = "runs (or trials, without suitable runs)" if checks.held_out == "runs" else "trials"
+    counts_of = {"studies": checks.studies, "simulations": checks.simulations}
     sentences = [
-        sentence.format(fits=listing(names), studies=checks.studies, simulations=checks.simulations)
-        for check, sentence in _CHECKS.items()
+        sentence.format(fits=listing(names), unit=unit, **counts_of)
+        for check, sentence in wording.items()
         if (names := checks.fits(check, fits))
     ]
     for name, summary in plan.summary.items():
         kind = "a difference between two means" if summary.minus is not None else "the mean"
-        cells = f" for each {' and '.join(summary.by)}, with a repeated-measures ANOVA"
+        cells = f" for each {' and '.join(summary.by)}, with an ANOVA"
         sentences.append(
             f"The summary {name} is {kind} of {summary.value}{cells if summary.by else ''}."
         )

@@ -27,9 +27,15 @@ def caveats(verdicts: pd.DataFrame, controls: pd.DataFrame | None) -> list[str]:
             other = "not supported"
         who = people[0] if len(people) == 1 else f"any one of {listing(people, 6)}"
         found.append(f"{row['name']} would be {other} without {who}.")
-    for reason, names in verdicts.groupby("status_reason", sort=False)["name"]:
-        found.append(f"Exploratory despite the lock, because {reason}: {listing(names, 4)}.")
-    return found
+    return found + lock_caveats(verdicts, "name")
+
+
+def lock_caveats(table: pd.DataFrame, key: str) -> list[str]:
+    """Word why a lock does not count for the hypotheses that a column names."""
+    return [
+        f"Exploratory despite the lock, because {reason}: {listing(names.unique(), 4)}."
+        for reason, names in table.groupby("status_reason", sort=False)[key]
+    ]
 
 
 def winners(rows: pd.DataFrame) -> str:

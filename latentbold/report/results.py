@@ -12,7 +12,7 @@ from latentbold.core.files import label, natural, participant_id
 from latentbold.dataset.names import parse_name, within
 from latentbold.geometry.images import open_image
 from latentbold.plan import Plan
-from latentbold.report.caveats import caveats, rival_summary, winners
+from latentbold.report.caveats import caveats, lock_caveats, rival_summary, winners
 from latentbold.store import names
 from latentbold.store.description import DESCRIPTION, Description
 from latentbold.store.designs import design_files
@@ -35,6 +35,7 @@ _VERDICTS = {
     "controls": "controls",
     "status": "status",
 }
+_PARAMETER_TESTS = ["test", "parameter", "comparison", "effect", "ci_low", "ci_high", "p"]
 
 
 class Results:
@@ -167,10 +168,12 @@ class Results:
         return make_figure(drawn[0])
 
     def answer(self) -> str:
-        """Format the verdicts or, where only behaviour was analysed, the comparison of the fits."""
-        table, digits = self._answer
-        shown = table.to_string(index=False, na_rep="n/a", float_format=digits.format)
-        return "\n\n".join(filter(None, [shown if len(table) else "", "\n".join(self._remarks)]))
+        """Format the verdicts or else the comparison of the fits, and any parameter tests."""
+        shown = [
+            table.to_string(index=False, na_rep="n/a", float_format=digits.format)
+            for table, digits in self._answers
+        ]
+        return "\n\n".join(filter(None, [*shown, "\n".join(self._remarks)]))
 
     def rivals(self) -> str:
         """Format how each modulator correlates with what else could explain its effect."""
@@ -184,11 +187,13 @@ class Results:
         return "\n\n".join(filter(None, [opening, self.answer(), closing]))
 
     def _repr_html_(self) -> str:
-        table, digits = self._answer
-        shown = table.to_html(index=False, na_rep="n/a", float_format=digits.format)
+        shown = "".join(
+            table.to_html(index=False, na_rep="n/a", float_format=digits.format)
+            for table, digits in self._answers
+        )
         opening, closing = (f"<p>{html.escape(text)}</p>" for text in self._summary())
         more = "".join(f"<p>{html.escape(text)}</p>" for text in self._remarks)
-        return opening + (shown if len(table) else "") + more + closing
+        return opening + shown + more + closing
 
     @cached_property
     def _remarks(self) -> list[str]:
@@ -198,6 +203,8 @@ class Results:
         if "hypotheses" in self.tables:
             controls = self.table("controls") if "controls" in self.tables else None
             found += caveats(self.table("hypotheses"), controls)
+        if "parameter_tests" in self.tables:
+            found += lock_caveats(self.table("parameter_tests"), "test")
         if "model_selection" in self.tables and "winner" in (rows := self.table("model_selection")):
             selections = rows.groupby("selection", sort=False)
             found += [f"Model selection {name}: {winners(own)}" for name, own in selections]
@@ -209,15 +216,21 @@ class Results:
         return f"latentbold results in {self.root}: {about}.", f"Tables: {listing(self.tables)}."
 
     @cached_property
-    def _answer(self) -> tuple[pd.DataFrame, str]:
-        if self.finished and "hypotheses" in self.tables:
+    def _answers(self) -> list[tuple[pd.DataFrame, str]]:
+        """The main tables, each with the format of its numbers."""
+        found, tables = [], self.tables if self.finished else []
+        if "hypotheses" in tables:
             table = self.table("hypotheses").reindex(columns=list(_VERDICTS))
             if table["controls"].isna().all():
                 table = table.drop(columns="controls")
-            return table.rename(columns=_VERDICTS), "{:.3g}"
-        if self.finished and "comparison" in self.tables and "vif" not in self.tables:
-            return self.table("comparison")[["fit", "nll", "bic", "ibic"]], "{:.1f}"
-        return pd.DataFrame(), ""
+            found.append((table.rename(columns=_VERDICTS), "{:.3g}"))
+        elif "comparison" in tables and "vif" not in tables:
+            found.append((self.table("comparison")[["fit", "nll", "bic", "ibic"]], "{:.1f}"))
+        if "parameter_tests" in tables:
+            table = self.table("parameter_tests")
+            decided = ["p_holm", "verdict", "status"] if table["verdict"].notna().any() else []
+            found.append((table[[*_PARAMETER_TESTS, *decided]], "{:.3g}"))
+        return found
 
     @property
     def _rows(self) -> list[dict[Any, Any]]:

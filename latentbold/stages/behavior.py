@@ -1,7 +1,5 @@
 """Write the study's behavioural tables: the fits, their checks, and the summaries."""
 
-import logging
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,22 +8,22 @@ import pandas as pd
 from latentbold import behavior
 from latentbold.behavior.data.rows import TrialRows
 from latentbold.behavior.estimation import participant
-from latentbold.behavior.latents import with_latents
-from latentbold.behavior.settings import Summary
+from latentbold.behavior.latents import with_fits
+from latentbold.behavior.settings import FitSection, Summary
 from latentbold.bids_templates.catalog import Template
 from latentbold.core.errors import blame
 from latentbold.dataset import Dataset, TrialsTable
+from latentbold.dataset.participants import columns_of
 from latentbold.dataset.sources import EventSource
 from latentbold.stages.analysis import Analysis
 from latentbold.stages.fits import event_sources, fit_inputs
-from latentbold.store.fit_inputs import FitInputs
-from latentbold.store.fits import BehaviorTables, Fits, SavedFit, read_fit
+from latentbold.stages.locks import remember_fits
+from latentbold.store import behavior_checks as checking
+from latentbold.store.fits import BehaviorTables, Fits, read_fit
 from latentbold.store.products import Tables
 from latentbold.store.records import Work
 from latentbold.tables.files import read_table
-
-log = logging.getLogger("latentbold")
-Fitted = list[tuple[FitInputs, SavedFit]]
+from latentbold.tables.syntax import derived_from
 
 
 def summarize(analysis: Analysis[Dataset | TrialsTable], fits: Fits | None) -> BehaviorTables:
@@ -37,16 +35,25 @@ def summarize(analysis: Analysis[Dataset | TrialsTable], fits: Fits | None) -> B
     written: dict[str, Path] = {}
     if plan.summary:
         key = Tables.key("behavior summaries")
-        written |= store.make(key, _summaries, plan.summary, events, plan.columns, files).files
+        people = columns_of(analysis.source.described, plan.columns_named)
+        given = plan.summary, events, plan.columns, files, people, plan.behavior
+        written |= store.make(key, _summaries, *given).files
     if template := checks.study_tests:  # before the checks, which take long
         with blame("behavior_checks.study_tests"):
             key = Tables.key("behavior study tests")
             store.make(key, _study_tests, template, events, plan.columns, plan.seed)
+    derived = derived_from(checks.conditions, plan.columns)
     work: dict[str, tuple[Any, ...]] = {
-        "cross_validation": (_cross_validation,),
-        "recovery": (_recovery, checks.studies),
-        "confusion": (_confusion, checks.studies),
-        "predictive": (_predictive, checks.signature, checks.simulations),
+        "cross_validation": (checking.cross_validation, checks.held_out),
+        "recovery": (checking.recovery, checks.studies),
+        "confusion": (checking.confusion, checks.studies),
+        "predictive": (
+            _predictive,
+            checks.signature,
+            checks.simulations,
+            checks.conditions,
+            derived,
+        ),
     }
     wanted = {check: names for check in work if (names := checks.fits(check, saved))}
     inputs = fit_inputs(analysis, everyone) if wanted else {}
@@ -59,6 +66,7 @@ def summarize(analysis: Analysis[Dataset | TrialsTable], fits: Fits | None) -> B
             Tables.key(f"behavior check {check}"), compute, fitted, *options
         ).files
     if saved:
+        remember_fits(analysis)
         priors = [{"fit": name, **row} for name, fit in saved.items() for row in fit.population]
         ignored = [n for n, fit in plan.behavior.items() if fit.ignores_prior_by]
         held_out = written.get("cross_validation.tsv")
@@ -73,16 +81,19 @@ def _summaries(
     events: list[EventSource],
     derived: dict[str, str],
     fits: dict[str, dict[str, Path]],
+    people: pd.DataFrame,
+    sections: dict[str, FitSection],
 ) -> Tables:
-    from latentbold.behavior.summaries import summarize
+    from latentbold.behavior.summaries import shrunken, summarize
 
     used, joined = [name for summary in summaries.values() for name in summary.averaged], {}
     for source in events:
-        table, who = source.read(), source.participant
-        latents = {name: read_fit(files[who]).by_row(table.index) for name, files in fits.items()}
+        who = source.participant
+        own = {name: read_fit(files[who]) for name, files in fits.items()}
+        row = people.set_index("participant_id").reindex([who]).iloc[0].to_dict()
         with blame("[summary]"):
-            joined[who] = with_latents(table, latents, derived, used)
-    values, tests, notes = summarize(summaries, joined)
+            joined[who] = with_fits(source.read(), own, row, derived, used)
+    values, tests, notes = summarize(summaries, joined, shrunken(summaries, sections, own, derived))
     tables = {"summaries.tsv": values, "summary_tests.tsv": tests}
     return work.tables({name: table for name, table in tables.items() if len(table)}, notes)
 
@@ -100,8 +111,8 @@ def _fit_tables(
     scores = {name: participant.score_table(each) for name, each in fits.items()}
     comparison = compare_scores(scores)
     if cross_validation:
-        held_out = read_table(cross_validation, ["fit"])
-        comparison = comparison.join(held_out.groupby("fit")["cv_accuracy"].mean(), on="fit")
+        held_out = read_table(cross_validation, ["fit", "participant_id"])
+        comparison = comparison.join(held_out.groupby("fit").mean(numeric_only=True), on="fit")
     every = pd.concat(scores, names=["fit", "participant_id"]).swaplevel().reset_index()
     tables = {
         "comparison.tsv": comparison,
@@ -124,51 +135,20 @@ def _study_tests(
     return work.tables({"study_tests.tsv": Template(template).signatures().tests(trials, seed)})
 
 
-def _cross_validation(work: Work, fitted: Fitted) -> Tables:
-    fits = _restored(work, fitted, "cross-validation", simulates=False)
-    scores = {fit.name: behavior.cross_validate(fit, work.threads).reset_index() for fit in fits}
-    return work.tables({"cross_validation.tsv": _stacked(scores)})
-
-
-def _recovery(work: Work, fitted: Fitted, studies: int) -> Tables:
-    fits = _restored(work, fitted, "recovery")
-    found = {fit.name: behavior.recover(fit, studies, work.threads) for fit in fits}
-    summary = _stacked({name: one.summary for name, one in found.items()})
-    values = _stacked({name: one.values for name, one in found.items()})
-    return work.tables({"recovery.tsv": summary, "recovery_values.tsv": values})
-
-
-def _confusion(work: Work, fitted: Fitted, studies: int) -> Tables:
-    fits = _restored(work, fitted, "confusion")
-    table = behavior.confusion(*fits, studies=studies, threads=work.threads)
-    return work.tables({"confusion.tsv": table})
-
-
-def _predictive(work: Work, fitted: Fitted, template: str | None, simulations: int) -> Tables:
-    signature = Template(template).signatures().signature if template else behavior.choice_signature
-    fits = _restored(work, fitted, "predictive")
-    found = {fit.name: behavior.predictive_check(fit, signature, simulations) for fit in fits}
-    return work.tables({"predictive.tsv": _stacked(found)})
-
-
-def _restored(work: Work, fitted: Fitted, check: str, simulates: bool = True) -> list[Any]:
-    """Put saved fits together again, as `behavior.fit` would return them."""
-    from latentbold.behavior.estimation.result import Fit, joined_estimates
-
-    log.info("Checking the fits: %s", check)
-    fits = []
-    for inputs, saved in fitted:
-        name, sample = inputs.setup.name, inputs.sample(saved.coding)
-        shares = {who: read_fit(path) for who, path in saved.files.items()}
-        estimates = joined_estimates(shares, sample, saved.population)
-        fits.append(Fit(sample, inputs.method, inputs.groups, inputs.seed, estimates))
-        if simulates and inputs.setup.infers_payoffs:
-            work.note(
-                f"Simulations from {name} infer what options that were not chosen would have paid. "
-                f"Name the task's own schedule in behavior.{name}.payoffs to use that instead."
+def _predictive(
+    work: Work,
+    fitted: checking.Fitted,
+    template: str | None,
+    simulations: int,
+    conditions: list[str],
+    derived: dict[str, str],
+) -> Tables:
+    signature = Template(template).signatures().signature if template else behavior.usual_signature
+    with blame("behavior_checks.predictive"):
+        found = {
+            fit.name: behavior.predictive_check(
+                fit, signature, simulations, conditions, work.threads
             )
-    return fits
-
-
-def _stacked(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
-    return pd.concat(tables, names=["fit"]).reset_index(level=0)
+            for fit in checking.restored(work, fitted, "predictive")
+        }
+    return work.tables({"predictive.tsv": checking.stacked(found)})

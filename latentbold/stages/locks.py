@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from latentbold.authoring.preregister import latents_of
-from latentbold.core.errors import InputError, listing
+from latentbold.core.errors import InputError
 from latentbold.dataset import Dataset
 from latentbold.group.study import Study
 from latentbold.plan import Plan
-from latentbold.plan.deviations import CONFIRMATORY, EXPLORATORY, LockComparison, compare
+from latentbold.plan.deviations import EXPLORATORY, LockComparison, compare, standing
 from latentbold.plan.lock import lock_of
 from latentbold.roi.evidence import Evidence
 from latentbold.stages.analysis import Analysis, Command
@@ -70,14 +70,30 @@ def statuses(
                 lock.digest,
             )
         ]
-        if status == EXPLORATORY:
-            found.append((status, "of changes since it was made"))
-        elif seen:
-            reason = f"this folder held the results of {listing(seen, 3)} without it"
-            found.append((EXPLORATORY, reason))
-        else:
-            found.append((CONFIRMATORY, None))
+        found.append(standing(status, seen))
     return found
+
+
+def remember_fits(analysis: Analysis[Any]) -> None:
+    """Record that the folder holds these participants' estimates."""
+    lock = lock_of(analysis.plan.path)
+    if not analysis.store.dry:
+        digest = lock["digest"] if lock else None
+        history.remember_fits(analysis.store.out, analysis.plan, analysis.participants, digest)
+
+
+def parameter_statuses(analysis: Analysis[Any]) -> dict[str, tuple[str, str | None]]:
+    """Say the same of each parameter test."""
+    plan, lock, out = analysis.plan, comparison(analysis), analysis.store.out
+    if lock is None:
+        return dict.fromkeys(plan.parameter_test, (EXPLORATORY, None))
+    return {
+        name: standing(
+            lock.parameter_tests[name],
+            history.fitted_without(out, plan, test.fit, analysis.participants, lock.digest),
+        )
+        for name, test in plan.parameter_test.items()
+    }
 
 
 def _marks(

@@ -33,9 +33,8 @@ def dataset_study(
     behavior: BehaviorTables | None,
 ) -> InputStudy:
     """Join participants.tsv, fitted parameters (as `fit.parameter`) and summaries."""
-    dataset, tables = analysis.source, []
-    if (dataset.root / "participants.tsv").exists():
-        tables.append(dataset.participant_table.set_index("participant_id"))
+    dataset = analysis.source
+    tables = [dataset.described.set_index("participant_id")]
     behavior = behavior or BehaviorTables()
     for path, keys in ((behavior.parameters, ["fit", "parameter"]), (behavior.summaries, ["name"])):
         if path and len(long := read_table(path, keys)):

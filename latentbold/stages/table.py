@@ -18,6 +18,7 @@ from latentbold.stages import (
     locks,
     model_selection,
     pages,
+    parameter_tests,
     regional,
     regions,
     review,
@@ -114,6 +115,14 @@ STEPS = [
         {"fits": Fits},
         after=[ParticipantDesigns],
         when=lambda a: a.plan.behavior or a.plan.summary or a.plan.behavior_checks.study_tests,
+    ),
+    Step(
+        "Parameter tests",
+        parameter_tests.run,
+        {FIT, GROUP},
+        {"fits": Fits},
+        after=[BehaviorTables],
+        when=lambda a: a.plan.parameter_test,
     ),
     Step(
         "Design checks", review.verify, {PARTICIPANT}, {"designs": ParticipantDesigns}, quick=True

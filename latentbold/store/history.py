@@ -19,6 +19,7 @@ from latentbold.store.studies import read_sample
 from latentbold.tables.files import read_table
 
 HISTORY = ".history"
+_FITS = "behavioural fits"  # one record, with participants' labels as their marks
 GIVEN_MAP = ["a map"]  # what `infer` is given is told by its content alone
 
 
@@ -51,8 +52,25 @@ def held_without(
     return any(entry is not None and entry["lock"] != lock for entry in first)
 
 
+def remember_fits(out: Path, plan: Plan, participants: Collection[str], lock: str | None) -> None:
+    """Record that the folder holds these participants' estimates, under each of a plan's models."""
+    remember(out, _FITS, participants, [fit.model for fit in plan.behavior.values()], lock)
+
+
+def fitted_without(
+    out: Path, plan: Plan, fit: str, participants: Collection[str], lock: str
+) -> list[str]:
+    """List those to whom a fit's model was first fitted without this lock."""
+    entries = [e for e in _entries(out, _FITS) if plan.behavior[fit].model in e["results"]]
+    first = {who: entry["lock"] for entry in reversed(entries) for who in entry["marks"]}
+    return [who for who in participants if first.get(who, lock) != lock]
+
+
 def adopt(out: Path, held: Description, plan: Plan) -> None:
     """Start the history of a format-1 folder. Its verdicts say whether it was run under a lock."""
+    if (out / "fits.tsv").exists():
+        fitted = set(read_table(out / "fits.tsv", ["participant_id"])["participant_id"])
+        remember_fits(out, held.as_plan(out), fitted, None)
     if not (out / names.SAMPLE).exists():
         return
     lock, verdicts = lock_of(plan.path), out / "hypotheses.tsv"

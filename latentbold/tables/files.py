@@ -25,7 +25,9 @@ NAME_COLUMNS = (  # in results: what users have named, which may look like a num
     *("participant_id", "contrast", "roi", "region", "test", "search", "effect", "covariates"),
     *("name", "fit", "glm", "parameter", "group", "family", "summary", "selection", "conjunction"),
     *("map", "space", "control", "rival", "modulator", "event", "hinges_on"),
+    *("comparison", "condition", "by"),
 )
+_SIZES = {"parameter_tests.tsv": "effect"}  # where one of those is a number after all
 NO_LIST = re.compile(r"^[+-]?0,\d\d|,\d{4}")
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
@@ -61,7 +63,7 @@ def read_result(path: Path, rows: int | None = None) -> pd.DataFrame:
         sep="\t",
         na_values=["n/a"],
         keep_default_na=False,
-        dtype=dict.fromkeys(NAME_COLUMNS, str),
+        dtype={name: str for name in NAME_COLUMNS if name != _SIZES.get(path.name)},
         nrows=rows,
     ).rename(columns=unguard)
     for name in table.select_dtypes(exclude=["number", "bool"]):

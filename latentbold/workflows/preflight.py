@@ -32,6 +32,8 @@ def refuse_mistakes(analysis: Analysis[Any]) -> None:
     setups = for_each(partial(setup_of, plan), plan.behavior)
     reader = Proofreader(plan, analysis.source, {setup.name: setup for setup in setups})
     checks: list[Callable[[], None]] = [partial(reader.summary, name) for name in plan.summary]
+    checks += [partial(reader.parameter_test, name) for name in plan.parameter_test]
+    checks.append(reader.conditions)
     if analysis.command in IMAGING:
         checks += [partial(f, name) for f in (reader.glm, reader.sweep) for name in plan.glm]
     if analysis.command in (Command.CHECK, Command.GROUP) and analysis.is_group:

@@ -68,6 +68,17 @@ class Sample:
             diagnosis.replay(self.model, self.layout, first, self.space.table(self.typical()))
             raise diagnosis.not_compiled(self.model, error) from error
 
+    @property
+    def infers_payoffs(self) -> bool:
+        """Whether simulations must infer what the options that were not chosen would have paid."""
+        outcome, scored = (
+            self.model.inputs.get("outcome"),
+            self.records[self.records["_scored"] > 0],
+        )
+        is_shown = "forgone" in self.model.inputs and self.made(scored, "forgone").all()
+        follows = outcome is not None and outcome.causes == ("choice",)
+        return follows and not self.settings.payoffs and not is_shown
+
     def of(self, participant: str) -> np.ndarray:
         """Return a view of one participant's records."""
         first, count = self.spans[self.position[participant]]

@@ -34,12 +34,6 @@ class Setup(FitOptions):
         return [fingerprint(self.model), self.name, self.part(FitOptions).model_dump()]
 
     @property
-    def infers_payoffs(self) -> bool:
-        """Whether simulations must infer what the options that were not chosen would have paid."""
-        outcome = self.model.inputs.get("outcome")
-        return outcome is not None and outcome.causes == ("choice",) and not self.payoffs
-
-    @property
     def open_starts(self) -> list[str]:
         """The parameters that may be held at a midpoint, and of which the options say nothing."""
         stated = {*self.set, *self.free, *self.split}

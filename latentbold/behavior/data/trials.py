@@ -68,7 +68,7 @@ class Trials:
         return len(self.rows)
 
     def labels(self, name: str) -> np.ndarray:
-        """Return each trial's `run` or `trial`, counting from 1 where the table has none."""
+        """Return each trial's `session`, `run` or `trial`, from 1 where the table has none."""
         if name in self.rows.events:
             return self.rows.events[name].to_numpy()[self.rows.first]
         return np.arange(1, len(self) + 1) if name == "trial" else np.ones(len(self), dtype=int)

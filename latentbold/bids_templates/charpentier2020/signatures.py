@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from latentbold.behavior.checks.prediction import Played
+from latentbold.behavior.checks.signatures import Played
 from latentbold.behavior.summaries import TEST_COLUMNS, t_test
 from latentbold.bids_templates.charpentier2020.task import COLOURS, POSITIONS
 from latentbold.tables.columns import as_text, column, numbers

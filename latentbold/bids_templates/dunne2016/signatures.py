@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, special, stats
 
-from latentbold.behavior.checks.prediction import Played
+from latentbold.behavior.checks.signatures import Played
 from latentbold.behavior.summaries import TEST_COLUMNS, t_test
 from latentbold.bids_templates.dunne2016.task import CONDITIONS
 from latentbold.tables.columns import numbers

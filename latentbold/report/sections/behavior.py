@@ -30,7 +30,7 @@ def build(store: Store, plan: Plan) -> list[Block]:
         return []
     blocks = [block for _, rivals in comparison.groupby("set") for block in _rivals(rivals)]
     if comparison["set"].nunique() > 1:
-        text = "Fits are ranked only against those with the same method and the same choices."
+        text = "Fits are ranked only against those with the same method and the same responses."
         blocks.insert(0, Text(text))
     drawn = {*_imaged(plan), *comparison["fit"][comparison.groupby("set")["delta"].idxmin()]}
     for name in comparison["fit"]:
@@ -43,10 +43,10 @@ def build(store: Store, plan: Plan) -> list[Block]:
         blocks.append(Table(spread.reset_index(), "The estimates of every fit.", folded=True))
     if priors is not None:
         caption = (
-            "The fitted priors: mean and variance on the unconstrained scale, then the median "
-            "and central 95% on the parameter's own."
+            "The populations. Each median has a 95% interval, and 95% of people lie between low "
+            "and high. On its scale, a parameter is normal with this mean and variance."
         )
-        blocks.append(Table(priors, caption, folded=True))
+        blocks.append(Table(priors, caption))
     return blocks
 
 
@@ -110,6 +110,8 @@ def _rivals(table: pd.DataFrame) -> list[Block]:
     method = table["method"].iloc[0]
     criterion = "iBIC" if method == "hierarchical" else "BIC"
     shown = table.sort_values("delta", kind="stable").dropna(axis="columns", how="all")
+    if "held_out_log_likelihood" in shown:  # at others' estimates, the best model can come last
+        shown = shown.drop(columns="cv_accuracy", errors="ignore")
     if len(table) == 1:
         return [Table(shown.drop(columns=["set", "delta"]), "The fit, summed over participants.")]
     best = " and ".join(shown["fit"][shown["delta"] < 1e-6])
@@ -134,18 +136,17 @@ def _estimates(name: str, method: str, table: pd.DataFrame) -> list[Block]:
     blocks: list[Block] = [Heading(f"Fit {name}")]
     free = table[table["note"] != "held"]
     if method == "pooled" or free.empty or table["participant_id"].nunique() == 1:
-        once = table.drop_duplicates("parameter")[["parameter", "value", "note"]].fillna(
-            {"note": ""}
-        )
+        once = table.drop_duplicates("parameter").drop(columns=["participant_id", "fit"])
+        once = once.fillna({"note": ""})
         return [*blocks, Table(once, f"The {method} estimates.")]
     held = table[table["note"] == "held"].drop_duplicates("parameter")
     caption = (
-        f"The {method} estimates, one dot a participant, with their median. Red ones lie on a "
+        f"The {method} estimates, one dot a participant, with 95% intervals. Red ones lie on a "
         "bound."
     )
     caption += "".join(f" {row.parameter} is held at {row.value:g}." for row in held.itertuples())
     if method == "hierarchical":
-        caption += " They are shrunk towards the group, so do not use them in a t test."
+        caption += " They are shrunk towards the group: use a parameter test, not a t test."
     size = figures.grid_size(free["parameter"].nunique())
     return [*blocks, Figure(f"parameters {name}", caption, partial(figures.parameters, free), size)]
 

@@ -6,13 +6,13 @@ import pandas as pd
 
 from latentbold.plan import Plan
 from latentbold.report import behavior_figures as figures
-from latentbold.report.blocks import Block, Figure, Heading, Table
+from latentbold.report.blocks import Block, Figure, Heading, Table, Tone
 from latentbold.store.folder import Store
 
 TITLE = "Checks of the models"
 ORDER = 22
 
-_TEXT = ["fit", "name", "parameter", "statistic", "simulated", "fitted"]
+_TEXT = ["fit", "name", "parameter", "statistic", "simulated", "fitted", "condition"]
 
 
 def build(store: Store, plan: Plan) -> list[Block]:
@@ -41,26 +41,33 @@ def build(store: Store, plan: Plan) -> list[Block]:
             ),
         ]
     if predictive is not None:
-        table = predictive.sort_values("statistic", kind="stable")
+        blocks += [Heading("Posterior-predictive check"), *_predictive(predictive)]
+    return blocks
+
+
+def _predictive(table: pd.DataFrame) -> list[Block]:
+    parts = table["statistic"].str.extract(r"^(?P<response>.+)_q(?P<percent>[13579]0)$")
+    others, blocks = table[parts["percent"].isna()].sort_values("statistic", kind="stable"), []
+    if len(others):
         caption = (
             "Bars span the central 95% of studies simulated at each participant's estimates. An "
             "observed value outside its bar is a pattern that the model misses."
         )
-        blocks += [
-            Heading("Posterior-predictive check"),
-            Figure(
-                "predictive check",
-                caption,
-                partial(figures.predictive, table),
-                figures.list_size(len(table)),
-            ),
-            Table(
-                table,
-                "Observed and simulated signatures.",
-                ["warn" if p < 0.05 else "" for p in table["p"]],
-            ),
-        ]
-    return blocks
+        draw, size = partial(figures.predictive, others), figures.list_size(len(others))
+        blocks.append(Figure("predictive check", caption, draw, size))
+    marked = table.reindex(columns=table.columns.union(["condition"])).join(
+        parts.dropna(), how="inner"
+    )
+    for (fit, response), rows in marked.astype({"percent": int}).groupby(["fit", "response"]):
+        caption = (
+            f"Fit {fit}: quantiles of {response}, averaged over participants. Dots are observed; "
+            "bands span the central 95% of simulated studies."
+        )
+        size = figures.grid_size(rows["condition"].nunique(dropna=False))
+        blocks.append(Figure(f"{response} {fit}", caption, partial(figures.quantiles, rows), size))
+    shown = pd.concat([others, table[parts["percent"].notna()]])
+    tones: list[Tone] = ["warn" if p < 0.05 else "" for p in shown["p"]]
+    return [*blocks, Table(shown, "Observed and simulated signatures.", tones)]
 
 
 def _recovery(name: str, table: pd.DataFrame, values: pd.DataFrame) -> list[Block]:

@@ -16,7 +16,7 @@ ORDER = 24
 def build(store: Store, plan: Plan) -> list[Block]:
     """Draw every summary, and tabulate the tests."""
     values, tests, published = (
-        store.table(f"{name}.tsv", ["name", "summary", "effect"])
+        store.table(f"{name}.tsv", ["name", "summary", "effect", "group"])
         for name in ("summaries", "summary_tests", "study_tests")
     )
     blocks: list[Block] = []
@@ -26,12 +26,14 @@ def build(store: Store, plan: Plan) -> list[Block]:
         caption = (
             f"{what} {summary.value}, one dot a participant, with the mean and its standard error."
         )
-        size = figures.list_size(1.5 * rows["name"].nunique() - 1)
+        rows = rows.reindex(columns=["name", "group", "value"])
+        size = figures.list_size(1.5 * len(rows.drop_duplicates(["name", "group"])) - 1)
         blocks.append(Figure(f"summary {name}", caption, partial(figures.summary, rows), size))
     if tests is not None:
         caption = (
             "Two-tailed t tests, and repeated-measures ANOVAs with the Greenhouse-Geisser "
-            "correction. No p value is corrected for the number of tests."
+            "correction, or Welch's where there are groups. No p value is corrected for the "
+            "number of tests."
         )
         blocks.append(Table(_filled(tests), caption))
     if published is not None:
