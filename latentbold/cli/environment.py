@@ -26,7 +26,7 @@ class _Lines(logging.Handler):
 def prepare() -> None:
     """Set what must be set before NumPy is imported."""
     os.environ.update(dict.fromkeys(THREAD_VARIABLES, "1"))
-    gc.set_threshold(20_000)  # at Python's default, collections take a tenth of the imports' time
+    gc.set_threshold(200_000)  # at Python's default, collections take a tenth of the imports' time
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A printed plan must be UTF-8 in any locale, and a folder's name must come out as it is.
         sys.stdout.reconfigure(encoding="utf-8", errors="surrogateescape")

@@ -66,8 +66,8 @@ class TrialsTable:
         for name in keys:
             if table[name].isna().any():
                 raise InputError(f"{place(table, table[name].isna().idxmax())}: no {name}.")
-        ranks = [_rank(table[name]) for name in keys] or [np.zeros(len(table))]
-        runs = [rows for _, rows in table.groupby(ranks)]
+        ranks = [_rank(table[name]) for name in keys]
+        runs = [rows for _, rows in table.groupby(ranks)] if keys else [table]
         given = [rows["run"].iloc[0] if "run" in keys else None for rows in runs]
         usable = len(set(given)) == len(runs) and all(
             isinstance(number, float) and number.is_integer() for number in given
@@ -79,9 +79,9 @@ class TrialsTable:
     def _in_order(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Sort by trial number, unless the count starts again part of the way through."""
         trial = rows.get("trial")
-        if trial is not None and trial.dtype == float and trial.is_unique and trial.notna().all():
-            return rows.sort_values("trial")
-        return rows
+        if trial is None or trial.dtype != float or trial.is_monotonic_increasing:
+            return rows
+        return rows.sort_values("trial") if trial.is_unique and trial.notna().all() else rows
 
 
 def _rank(cells: pd.Series) -> np.ndarray:

@@ -66,7 +66,9 @@ def spell(value: object) -> str:
 
 def as_text(cells: pd.Series) -> pd.Series:
     """Spell a column's cells as labels, keeping n/a missing."""
-    return cells.astype(object).map(spell, na_action="ignore").astype(object)
+    codes, distinct = pd.factorize(cells)
+    labels = np.array([*map(spell, distinct.tolist()), np.nan], dtype=object)
+    return pd.Series(labels[codes], cells.index, object, cells.name)
 
 
 def stack(tables: Sequence[pd.DataFrame]) -> pd.DataFrame:

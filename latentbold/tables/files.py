@@ -4,6 +4,8 @@ A table's index holds each row's place ("events.tsv, line 12"), so that the plac
 selection, sorting or stacking.
 """
 
+import csv
+import io
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -125,7 +127,18 @@ def _read_decimal_commas(columns: dict[str, np.ndarray], places: list[str], keep
 
 def table_bytes(table: pd.DataFrame) -> bytes:
     """Format a table as BIDS does: tabs, n/a, and no index."""
-    safe = table.rename(columns=guard)
-    for name in safe.select_dtypes(exclude=["number", "bool"]):
-        safe[name] = safe[name].map(guard)
-    return safe.to_csv(sep="\t", na_rep="n/a", index=False, lineterminator="\n").encode()
+    text = io.StringIO()
+    writer = csv.writer(text, delimiter="\t", lineterminator="\n")
+    writer.writerow(map(guard, table.columns))
+    writer.writerows(zip(*(_cells(values) for _, values in table.items()), strict=True))
+    return text.getvalue().encode()
+
+
+def _cells(values: pd.Series) -> list[object]:
+    """Give a column as Python objects, which are spelt in half the time that pandas takes."""
+    array = values.to_numpy(str if values.dtype == np.float32 else object)
+    cells = np.where(values.isna(), "n/a", array.astype(object)).tolist()
+    if values.dtype.kind in "fiub":
+        return list(cells)
+    guarded = {cell: guard(cell) for cell in {cell for cell in cells if isinstance(cell, str)}}
+    return [guarded[cell] if isinstance(cell, str) else cell for cell in cells]

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from latentbold.behavior.data.sample import Sample
-from latentbold.tables.columns import spell
 
 
 class Baseline(NamedTuple):
@@ -33,8 +32,10 @@ def baseline(sample: Sample, participant: str) -> Baseline:
     model, trials = sample.model, sample.trials[participant]
     scored = sample.of(participant)["_scored"] > 0
     records, nll, only = sample.of(participant)[scored], 0.0, ""
-    which = [list(map(spell, trials.labels(key)[scored].tolist())) for key in ("run", "trial")]
-    digest = hashlib.sha256(repr(which).encode() + records["_scored"].tobytes())
+    digest = hashlib.sha256(records["_scored"].tobytes())
+    for labels in (trials.labels(key)[scored] for key in ("run", "trial")):
+        is_number = labels.dtype.kind in "fiu"
+        digest.update(labels.astype(float).tobytes() if is_number else repr(list(labels)).encode())
     if model.choices:
         chosen = set(trials.values["choice"][scored & trials.answered].tolist())
         only = chosen.pop() if len(chosen) == 1 else ""
