@@ -16,6 +16,7 @@ from latentbold.store.pages import QualityPage, Report
 from latentbold.store.records import Record, Work
 from latentbold.store.rivals import SavedRivals
 
+DRAWING = "latentbold.report.page"  # it brings in matplotlib
 # What only the group level reads, so that a new region or hypothesis redraws no participant's page.
 _REGIONAL = SavedRivals.KIND, RegionSeries.KIND, RegionRows.KIND
 _GROUP_LEVEL = ("roi", "group", "hypothesis", "conjunction", "model_selection")

@@ -65,6 +65,8 @@ class Step:
         It takes one thread, and logs one line for all its items.
     after_all
         It waits for every step above it, and is told which products those visited.
+    imports
+        A module that it needs, slow enough to be worth importing while earlier steps run.
     """
 
     title: str
@@ -76,6 +78,7 @@ class Step:
     each: Callable[[Analysis[Any]], Sequence[Any]] | None = None
     quick: bool = False
     after_all: bool = False
+    imports: str | None = None
 
     @cached_property
     def makes(self) -> type[Product]:
@@ -234,6 +237,7 @@ STEPS = [
         {PARTICIPANT, GROUP},
         after=[Settled],
         when=lambda a: a.report,
+        imports=pages.DRAWING,
     ),
     Step(
         "Report",
@@ -241,6 +245,7 @@ STEPS = [
         COMPLETE,
         after=[Settled, QualityPage],
         when=lambda a: a.report,
+        imports=pages.DRAWING,
     ),
     Step(
         "Publish",

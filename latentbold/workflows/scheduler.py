@@ -5,8 +5,10 @@ worker answers or dies. It also passes values along the edges in memory, where N
 node and its result to disk, which takes longer than a quick step does.
 """
 
+import importlib
 import logging
 import signal
+import sys
 import traceback
 from concurrent.futures import BrokenExecutor
 from dataclasses import dataclass
@@ -31,6 +33,7 @@ log = logging.getLogger("latentbold")
 class _Worker:
     process: Any
     pipe: Connection
+    inherited: set[str]
     node: Node | None = None
 
 
@@ -42,6 +45,7 @@ class LocalPlugin(PluginBase):
         self.resources = resources
         self._workers: list[_Worker] = []
         self._outputs: dict[Node, dict[str, Any]] = {}
+        self._imported: set[str] = set()
 
     def run(self, graph: Any, config: Any, updatehash: bool = False) -> None:
         """Run every node of an execution graph, but for those that wait for one that failed."""
@@ -78,8 +82,9 @@ class LocalPlugin(PluginBase):
         )
 
     def _start(self, node: Node) -> None:
-        """Prefer the oldest idle worker, which has already imported the most."""
-        worker = next((worker for worker in self._workers if not worker.node), None)
+        """Prefer the oldest idle worker, which has imported the most, if it has what we have."""
+        wanted = self._imported & {node.interface.task.step.imports}
+        worker = next((w for w in self._workers if not w.node and wanted <= w.inherited), None)
         if worker is None:
             ours, theirs = CONTEXT.Pipe()
             process = CONTEXT.Process(
@@ -87,7 +92,7 @@ class LocalPlugin(PluginBase):
             )
             process.start()
             theirs.close()
-            worker = _Worker(process, ours)
+            worker = _Worker(process, ours, set(self._imported))
             self._workers.append(worker)
         worker.node = node
         values = {
@@ -98,10 +103,20 @@ class LocalPlugin(PluginBase):
         if worker.process.is_alive():
             worker.pipe.send((self._nodes.index(node), values))
 
+    def _import_ahead(self) -> None:
+        """While one slow step runs alone, import what later ones need for a new worker."""
+        if len(self._busy) == 1 < self.resources.nprocs and CONTEXT.get_start_method() == "fork":
+            for name in {node.interface.task.step.imports for node in self._nodes} - {None}:
+                if name not in sys.modules:
+                    importlib.import_module(name)
+                    self._imported.add(name)
+
     def _collect(self) -> list[tuple[Node, Outcome]]:
         """Wait briefly for answers, passing the workers' log records on."""
         answered = wait([worker.pipe for worker in self._busy], timeout=0.2)
         finished = []
+        if not answered:
+            self._import_ahead()
         for worker in self._busy:
             if worker.pipe not in answered and worker.process.is_alive():
                 continue
