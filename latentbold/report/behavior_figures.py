@@ -110,6 +110,7 @@ def comparison(table: pd.DataFrame, criterion: str, figure: Figure) -> None:
         digits = {"delta": "%.1f", "held_out": "%.3f"}.get(key, "%.2f")
         axes.bar_label(bars, fmt=digits, padding=2, fontsize=7)
         axes.set_xlabel(titles[key])
+        axes.locator_params("x", nbins=4)
         axes.set_xlim(0, 1.25 * max(table[key].max(), 0.001 if key == "held_out" else 1))
 
 

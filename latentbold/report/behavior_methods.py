@@ -28,8 +28,8 @@ _RIGOUX = (
 _METHODS = {
     "individual": "fitted to each participant by bounded maximum likelihood, from ten starting "
     "points for each free parameter, with profile-likelihood intervals",
-    "pooled": "fitted to all participants' responses with one set of parameters, by bounded maximum "
-    "likelihood from ten starting points for each free parameter, with profile-likelihood "
+    "pooled": "fitted to all participants' responses with one set of parameters, by bounded "
+    "maximum likelihood from ten starting points for each free parameter, with profile-likelihood "
     "intervals",
     "hierarchical": "fitted hierarchically: a normal prior on the unconstrained parameters is "
     "estimated by expectation-maximisation with a Laplace approximation (Huys et al., 2011), and "

@@ -81,6 +81,8 @@ def usual_signature(played: Played) -> dict[Any, np.ndarray]:
     """
     sample, records = played.sample, played.records
     found: dict[Any, np.ndarray] = {**choice_signature(played)} if sample.model.choices else {}
+    if sample.model.times and any(played.conditions):  # shares come by condition instead
+        found = {name: values for name, values in found.items() if not name.startswith("chose_")}
     choices = {time: choice for choice, time in sample.model.times.items()}
     for role in sample.model.continuous:
         for condition in sorted(set(played.conditions[played.scored])):

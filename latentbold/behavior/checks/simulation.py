@@ -82,7 +82,7 @@ class Simulator:
             sample.word("offered"),
             self._grids,
             np.tile(state, (copies, 1)),
-            np.zeros((2, max(len(state), len(out), script[:, playing.LEVELS].max()))),
+            playing.scratch_for(script, as_words(records)[0], state, out),
         )
         return played
 

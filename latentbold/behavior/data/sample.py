@@ -175,11 +175,13 @@ class Sample:
         if not model.continuous:
             return self.trace(self._without(probes, position + 1, last=True), values)[1]["p_choice"]
         table, scratch = self.space.table(values), self.scratch()
+        pieces, stack = densities.room(1)
 
         def integrated(tried: np.ndarray, number: str | None, masses: np.ndarray) -> np.ndarray:
             word, grid = (self.word(number), self.grid(number)) if number else (-1, densities.TIMES)
             rows, work = (as_words(records), as_words(tried)), np.zeros((3, max(map(len, scratch))))
-            densities.integrate(self.loop, table, *rows, word, grid, number != role, work, masses)
+            room = work, pieces[0], stack
+            densities.integrate(self.loop, table, *rows, word, grid, number != role, *room, masses)
             return masses
 
         base = np.where(self.is_scored(records, role), 0.0, np.nan)

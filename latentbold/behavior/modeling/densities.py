@@ -13,11 +13,15 @@ import numpy as np
 from latentbold.behavior.modeling.diffusion import LAPSE_SECONDS
 from latentbold.behavior.modeling.kernels import Array, kernel
 
-MOST_PIECES = 20_000
 TIMES = np.array([0, 0.25, 0.5, 0.75, 1, 1.3, 1.6, 2, 2.6, 3.5, LAPSE_SECONDS, 10, 30, 100, 1000])
 """Where the density of a response time is first looked at, in seconds. As long as `grid_for`'s."""
 _SPREADS = np.array([0.5, 1, 2, 4, 16, 256, 65536])
 _NEVER = 1e9  # seconds
+
+
+def room(count: int) -> tuple[Array, Array]:
+    """Make room for the pieces of `count` densities, and for the intervals still to be halved."""
+    return np.empty((count, 20_000, 5)), np.empty((128, 4))
 
 
 def grid_for(ratings: Array) -> Array:
@@ -122,6 +126,8 @@ def integrate(
     grid: Array,
     is_time: bool,
     work: Array,
+    pieces: Array,
+    stack: Array,
     masses: Array,
 ) -> None:
     """Run `trials`, and before each try its row of `probes`, integrated over a word unless -1.
@@ -129,12 +135,11 @@ def integrate(
     `masses` holds the log density to divide by, or NaN to skip a trial, and gets the result.
     """
     state, spare, out = work[0], work[1], work[2]
-    pieces, stack = np.empty((MOST_PIECES, 5)), np.empty((len(grid) + 64, 4))
     for t in range(len(trials)):
         probe, base = (values, probes[t], state, spare, out), masses[t]
         if word < 0 and not math.isnan(base):
             masses[t] = math.exp(tried(loop, probe) - base)
         elif not math.isnan(base):
-            count = cut(loop, probe, word, grid, is_time, base, 2e-5, pieces, 0, stack)
+            count = cut(loop, probe, word, grid, is_time, base, 2e-4, pieces, 0, stack)
             masses[t] = pieces[count - 1, 4]
         loop(values.ctypes.data, trials[t].ctypes.data, 1, state.ctypes.data, out.ctypes.data, 0)

@@ -18,7 +18,9 @@ SINE, LOGIT, LOG, LINEAR = range(4)
 MAX_ITERATIONS = 400
 _STEP = 1e-7
 
-kernel: Any = njit(cache=True, error_model="numpy", nogil=True)
+# No kernel allocates, so none need count references, which would double the cost of a simulation.
+_OPTIONS: Any = {"cache": True, "error_model": "numpy", "nogil": True, "_nrt": False}
+kernel: Any = njit(**_OPTIONS)
 
 
 @kernel

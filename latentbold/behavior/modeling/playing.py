@@ -2,6 +2,8 @@
 
 A row of the `script` is one simulated input. Its columns are named below, and after them comes
 its multiplier of each earlier input's level, in finding its column of the results.
+
+numba's cache watches this file alone, so touch it after an edit to `densities`.
 """
 
 import math
@@ -9,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from latentbold.behavior.modeling.densities import MOST_PIECES, add, cut, tried, within
+from latentbold.behavior.modeling.densities import add, cut, room, tried, within
 from latentbold.behavior.modeling.kernels import Array, kernel
 
 WORD = 0
@@ -71,6 +73,13 @@ def _is_same(one: Array, other: Array) -> bool:
     return same
 
 
+def scratch_for(script: Array, trial: Array, state: Array, out: Array) -> tuple[Array, ...]:
+    """Make the room that `play` needs, given one trial's words, a state and the latents."""
+    rows, ends = len(script), np.empty((len(script), script[:, LEVELS].max()), np.int64)
+    lasts = np.tile(trial, (rows, 1)), np.tile(state, (rows, 1))
+    return state.copy(), out, *room(rows), ends, *lasts
+
+
 @kernel
 def play(
     loop: Any,
@@ -82,7 +91,7 @@ def play(
     offered: int,
     grids: Any,
     states: Array,
-    work: Array,
+    scratch: Any,
 ) -> None:
     """Replace the responses in each copy of `trials` with an agent's, and what follows from them.
 
@@ -91,11 +100,7 @@ def play(
     probabilities, and otherwise has each row's grid. An agent in the same position as the one
     before it draws from the same pieces.
     """
-    spare, out, size = work[0], work[1], work.shape[1]
-    pieces = np.empty((len(script), size if grids is None else MOST_PIECES, 5))
-    stack, ends = np.empty((128, 4)), np.empty((len(script), size), np.int64)
-    last_trial = np.empty((len(script), trials.shape[2]), np.int64)
-    last_state = np.empty((len(script), states.shape[1]))
+    spare, out, pieces, stack, ends, last_trial, last_state = scratch
     for t in range(trials.shape[1]):
         for copy in range(trials.shape[0]):
             trial, state, responded = trials[copy, t], states[copy], False
