@@ -3,6 +3,7 @@
 import os
 from concurrent.futures import ProcessPoolExecutor
 
+import nibabel as nib
 import numpy as np
 import pandas as pd
 from scipy import special
@@ -24,7 +25,7 @@ def _table(steps):
     return table.sort_values(["participant_id", "trial"], ignore_index=True)
 
 
-def _first_passages(rng, drift, boundary, step=1e-3):
+def first_passages(rng, drift, boundary, step=1e-3):
     """Walk each path to a boundary, which is drawn in a little for the crossings between steps."""
     edge = boundary / 2 - 0.5826 * step**0.5
     position, time = np.zeros((2, len(drift)))
@@ -50,7 +51,7 @@ def learners(rng, people, trials):
     for t in range(trials):
         lead, step = value[:, 1] - value[:, 0], {}
         if "boundary" in given:
-            choice, time = _first_passages(rng, given["drift"] * lead, given["boundary"])
+            choice, time = first_passages(rng, given["drift"] * lead, given["boundary"])
             step["response_time"] = time + given["nondecision"]
         else:
             choice = (rng.random(n) < special.expit(given["beta"] * lead)).astype(int)
@@ -81,20 +82,20 @@ def natural(name, x):
     return x if name == "initial_value" else np.exp(x)
 
 
-def pst():
+def pst(shared=SHARED):
     """The probabilistic selection task, with each pair's first trial unscored as in HDDM."""
-    table = pd.read_csv(SHARED / "data/pst_rlddm/trials.tsv", sep="\t")
+    table = pd.read_csv(shared / "data/pst_rlddm/trials.tsv", sep="\t")
     return table.assign(
         participant_id=table["participant"],
         choice=table["pair"] + table["choice"].astype(str),
         offered=table["pair"] + "0|" + table["pair"] + "1",
-        forced=(table["trial_in_pair"] == 1).astype(int),
+        forced=(~table.duplicated(["participant", "pair"])).astype(int),
     )
 
 
-def happiness(study):
+def happiness(study, shared=SHARED):
     """Gaedeke and colleagues' ratings, prepared as they did."""
-    table = pd.read_csv(SHARED / f"data/gaedeke_happiness/study{study}_trials.tsv.gz", sep="\t")
+    table = pd.read_csv(shared / f"data/gaedeke_happiness/study{study}_trials.tsv.gz", sep="\t")
     runs = table.groupby(["participant", "run"])["happiness"]
     rating = (table["happiness"] - runs.transform("mean")) / runs.transform("std")
     return table.assign(
@@ -109,3 +110,38 @@ def happiness(study):
 def study_1():
     """The first study of Charpentier and colleagues."""
     return pd.read_csv(SHARED / "data/charpentier2020_study1/trials.tsv", sep="\t")
+
+
+def dots_plan(bids, folder):
+    """A plan for Bang and Fleming's study, from its times to a test of confidence in the pgACC."""
+    mask = nib.load(next((bids / "derivatives").rglob("*_mask.nii*")))
+    labels = np.arange(1, 7, dtype="u1").reshape(mask.shape)
+    nib.Nifti1Image(labels, mask.affine).to_filename(folder / "regions.nii")
+    decisions = {"trial_type": "decision"}
+    return {
+        "columns": {"condition": "1 + (distance == 'high') + 2 * (coherence == 'low')"},
+        "behavior": {
+            "ddm": {
+                **{
+                    "model": "drift_diffusion",
+                    "where": decisions,
+                    "columns": {"choice": "correct"},
+                },
+                "free": ["drift_sd", "nondecision_range"],
+                "split": dict.fromkeys(["drift", "boundary", "nondecision"], "condition"),
+            }
+        },
+        "glm": {
+            "main": {
+                "behavior": "ddm",
+                "events": {
+                    "decision": {"duration": 0, "modulators": ["ddm.confidence"]},
+                    "rating": {},
+                },
+                "contrasts": {"confidence": "decision_x_ddm.confidence"},
+            }
+        },
+        "group": {"mean": {"correction": "fdr"}},
+        "roi": {"pgacc": {"image": str(folder / "regions.nii"), "labels": [1]}},
+        "hypothesis": [{"contrast": "main.confidence", "roi": "pgacc", "sign": "positive"}],
+    }

@@ -168,7 +168,8 @@ def test_hyperbolic_discounting_recovers_rates_of_any_size(k):
 
 
 def test_the_manual_names_every_model_parameter_and_latent():
-    page = (Path(__file__).parents[2] / "docs/models.md").read_text()
+    docs = Path(__file__).parents[2] / "docs"
+    page = (docs / "models.md").read_text() + (docs / "times-and-ratings.md").read_text()
     for model in builtin_models().values():
         for name in (model.name, *model.parameters, *model.latents):
             stem = re.sub("_(green|red|blue)$", "_<colour>", name.removesuffix("_pre"))

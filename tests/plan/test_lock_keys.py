@@ -16,6 +16,7 @@ PLAN = {
     "exclusions": {"run": {"high_motion": 0.2, "missed": 0.3}},
     "columns": {"outcome": "reward", "unused": "onset"},
     "behavior": {"rl": {"model": "rescorla_wagner"}, "other": {"model": "pearce_hall"}},
+    "parameter_test": {"t": {"fit": "other", "by": "arm"}},
     "summary": {"s": {"value": "correct"}},
     "glm": {
         "m": {
@@ -103,6 +104,7 @@ DO_NOT = {
     "behavior_checks": {
         **dict.fromkeys(["cross_validation", "recovery", "confusion", "predictive"], True),
         **{"studies": 2, "simulations": 50, "signature": "bandit", "study_tests": "bandit"},
+        **{"held_out": "trials", "conditions": "a"},
     },
     "summary.s": {"against": 0.5},
     "glm.m": {"max_vif": 9, "sweep": {"alpha": [0.1]}, "contrasts.d": "-e"},
@@ -126,12 +128,28 @@ DO_NOT = {
     },
 }
 
+# The same for the plan's parameter test, which is of the fit `other`.
+WITHOUT_BY = {"parameter_test.t": {"fit": "other", "between": ["kappa", "eta"]}}
+DECIDE_A_TEST = {
+    "": {"seed": 1, "data": {"exclude": "sub-01"}, "columns.outcome": "reward / 2"},
+    "behavior.other": {"reset": "run"},
+    "parameter_test.t": {
+        **{"fit": "rl", "by": "age", "parameters": "eta", "covariates": "age", "where": {"a": 1}},
+        **{"sign": "positive", "level": 0.1, "between": (["eta", "kappa"], WITHOUT_BY)},
+        "against": ({"eta": 0.2}, {"parameter_test.t": {"fit": "other", "against": {"eta": 0.1}}}),
+    },
+}
+DO_NOT_A_TEST = {
+    "": {"behavior.rl.reset": "run", "exclusions.min_runs": 2, "columns.unused": "duration"},
+    "parameter_test": {"added": {"fit": "rl", "by": "age"}},
+}
+
 
 def cases(table):
     return [(f"{place}.{key}".lstrip("."), v) for place in table for key, v in table[place].items()]
 
 
-def status(folder, key, value):
+def compared(folder, key, value):
     value, before = value if isinstance(value, tuple) else (value, {})
     for name in ("a.nii", "b.nii", "m.py"):
         (folder / name).write_text(f"{name[0]} = 1")
@@ -140,24 +158,31 @@ def status(folder, key, value):
     if not key.startswith("model_selection"):
         del keys["model_selection"]  # its GLMs would have to change together
     path.write_text(tomlkit.dumps(keys))
-    lock = freeze(load_plan(path), folder, {"rl": ["choice", "outcome"]})
+    lock = freeze(load_plan(path), folder, dict.fromkeys(["rl", "other"], ["choice", "outcome"]))
     path.with_suffix(".lock").write_text(json.dumps(lock))
     path.write_text(tomlkit.dumps(override(keys, {key: value})))
-    return deviations.compare(load_plan(path), {}).statuses[0]
+    return deviations.compare(load_plan(path), {})
 
 
 @pytest.mark.parametrize(("key", "value"), cases(DECIDE), ids=dict(cases(DECIDE)).keys())
 def test_a_key_that_decides_the_verdict_demotes_it(tmp_path, key, value):
-    assert status(tmp_path, key, value) == "exploratory"
+    assert compared(tmp_path, key, value).statuses[0] == "exploratory"
 
 
 @pytest.mark.parametrize(("key", "value"), cases(DO_NOT), ids=dict(cases(DO_NOT)).keys())
 def test_any_other_leaves_it_confirmatory(tmp_path, key, value):
-    assert status(tmp_path, key, value) == "confirmatory"
+    assert compared(tmp_path, key, value).statuses[0] == "confirmatory"
+
+
+@pytest.mark.parametrize(("key", "value"), cases(DECIDE_A_TEST) + cases(DO_NOT_A_TEST))
+def test_a_parameter_test_is_demoted_by_its_own_keys_and_its_fits(tmp_path, key, value):
+    found, decides = compared(tmp_path, key, value), key in dict(cases(DECIDE_A_TEST))
+    assert found.parameter_tests["t"] == ("exploratory" if decides else "confirmatory")
+    assert any("parameter_test.t" in each.demotes for each in found.deviations) == decides
 
 
 def test_no_key_is_left_untried():
-    tried = json.dumps([cases(DECIDE), cases(DO_NOT)]).replace(".", '"')
+    tried = json.dumps([cases(DECIDE), cases(DO_NOT), cases(DECIDE_A_TEST)]).replace(".", '"')
     schema = reference.json_schema()
     keys = {key for table in [schema, *schema["$defs"].values()] for key in table["properties"]}
     assert {key for key in keys if f'"{key}"' not in tried} <= {"min", "max", "not"}

@@ -80,13 +80,27 @@ WALKS = {
         {"behavior.rl.payoffs": {"0": "pay0", "1": "pay1"}},
         {"behavior_checks.studies": 2},
         {"behavior_checks": {"cross_validation": True, "simulations": 20, "studies": 1}},
-        *each("behavior_checks", predictive=True, simulations=21),
+        *each("behavior_checks", held_out="participants", predictive=True, simulations=21),
         {"behavior.other": {"model": "rescorla_wagner", "method": "pooled", "set": {"alpha": 1}}},
         {"glm.m.behavior": "other"},
         {"behavior_checks.confusion": True},
         {"behavior_checks": {}, "summary.s": {"value": "points"}},
         *each("summary.s", value="rl.rpe", against=0.5, where={"key": 1}, minus={"key": 0}),
         {"summary.s": {"value": "rl.rpe", "by": "half"}},
+    ],
+    "parameters": [
+        {"behavior.rl": {"model": "delta_rule", "method": "pooled", "set": {"initial_value": 1}}}
+        | {"behavior.rl.columns": {"prediction": "stake"}}
+        | {"behavior_checks": {"predictive": True, "simulations": 20}},
+        {"behavior_checks.conditions": "part", "columns.part": "half"},
+        {"columns.part": "number > 103"},
+        {"behavior_checks": {}, "parameter_test.t": {"fit": "rl", "by": "arm"}},
+        *each("parameter_test.t", by="age", parameters="noise", covariates="dose", sign="either"),
+        {"parameter_test.t.level": 0.999},
+        {"parameter_test.t.where": {"participant_id": {"not": "sub-02"}}},
+        {"parameter_test.t": {"fit": "rl", "against": {"alpha": 0.5}}},
+        {"behavior.rl.split": {"noise": "half"}},
+        {"parameter_test.t": {"fit": "rl", "between": ["noise_0", "noise_1"]}},
     ],
     "design": [
         {"first_level.smoothing_fwhm": 4},
@@ -161,6 +175,7 @@ WALKS = {
 SIZES = {
     "data": (5, 2),
     "behavior": (5, 1),
+    "parameters": (6, 1),
     "design": (3, 2),
     "group": (6, 1),
     "joint": (4, 1),
@@ -172,6 +187,10 @@ ON_THE_TEMPLATES = [
     {"behavior_checks.signature": "dunne2016"},
     {"behavior_checks.study_tests": "dunne2016"},
 ]
+
+
+def fit(bids, out, report):
+    return latentbold.fit(bids, out, bids / "code/latentbold.toml", report=report)
 
 
 def walk(edits, keys, folder, analyse):
@@ -195,14 +214,11 @@ def test_a_rerun_equals_a_fresh_run(tmp_path, no_workers, name):
     if name in ("group", "regions"):
         old = write_study(bids.parent / "old", seed=1)
         latentbold.run(old, old.parent / "out", report=False)
-    walk(WALKS[name], PLAN, bids.parent, latentbold.run)
+    walk(WALKS[name], PLAN, bids.parent, fit if name == "parameters" else latentbold.run)
 
 
 def test_the_keys_that_name_a_template(tmp_path, no_workers):
     from latentbold.simulation.study import Simulation, simulate
-
-    def fit(bids, out, report):
-        return latentbold.fit(bids, out, bids / "code/latentbold.toml", report=report)
 
     simulate(Simulation("dunne2016", participants=3, runs=1), tmp_path / "bids", 1)
     plan = load_plan(tmp_path / "bids/code/latentbold.toml")

@@ -19,6 +19,8 @@ def verify(sample: Sample) -> None:
     for role in model.responses if model.continuous else ["choice"]:
         for t in np.flatnonzero(sample.is_scored(records, role))[:_CHECKED_TRIALS]:
             total, where = _total(sample, records[: t + 1], values, role), rows.place(rows.first[t])
+            if total == 0:  # the model is invalid at these parameters, which a fit will report
+                continue
             if model.continuous and not abs(total - 1) < 0.01:
                 raise InputError(
                     f"{model.origin}: the density that {model.name} gives {role} at {where} "

@@ -86,6 +86,8 @@ def concerns(scores: pd.DataFrame) -> Iterator[Note]:
     """Warn of doubtful estimates, given scores with the columns `fit` and `participant_id`."""
     flags = {
         "have an estimate on a bound": scores["at_bound"] != "",
+        "have responses that the model makes impossible, so that their likelihood is not to be "
+        "trusted (look at the held parameters)": scores["n_impossible"] > 0,
         "did not converge": ~scores["converged"],
         "are at chance (the model predicts them no better than guessing)": scores["at_chance"],
         "always chose one option, so their choices are uninformative": scores["only_option"] != "",

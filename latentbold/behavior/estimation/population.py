@@ -28,6 +28,7 @@ FEWEST_DRAWS = 50
 _ENOUGH_DRAWS = 300
 _MOST_ROUNDS = 8
 _MOST_STEPS = 25
+_SETTLED = 0.05  # standard errors
 _MEAN_SDS = 2.5  # the SD of a coefficient's prior, in usual SDs of its parameter
 
 
@@ -138,9 +139,9 @@ class Regression:
         return self.covariance @ self.gradient
 
     @property
-    def converged(self) -> bool:
-        """Whether another step would move nothing by a twentieth of its standard error."""
-        return bool((self.step**2 < 0.05**2 * np.diag(self.covariance)).all())
+    def distance(self) -> float:
+        """The most that another step would move anything, in its standard errors."""
+        return float(np.max(np.abs(self.step) / np.sqrt(np.diag(self.covariance))))
 
     def moved(self, share: float) -> "Regression":
         """Take a share of Newton's step, or as much of it as the draws can be trusted for."""
@@ -185,7 +186,7 @@ class Regression:
     @property
     def trusted(self) -> np.ndarray:
         """Whether the search ended, and each participant's posterior was sampled well enough."""
-        return (effective(self.weights) >= FEWEST_DRAWS) & self.converged
+        return (effective(self.weights) >= FEWEST_DRAWS) & (self.distance < 0.2)
 
 
 def regress(
@@ -206,8 +207,9 @@ def regress(
         draws = draws.joined(fresh) if done else fresh
         found = _climbed(replace(found, draws=draws))
         counts = effective(found.weights)
-        if found.trusted.all() and np.quantile(counts, 0.1) >= _ENOUGH_DRAWS:
-            break
+        is_sampled = counts.min() > 1.2 * FEWEST_DRAWS and np.quantile(counts, 0.1) > _ENOUGH_DRAWS
+        if is_sampled and found.distance < _SETTLED:
+            return found.moved(1.0)
     return found
 
 
@@ -215,7 +217,7 @@ def _climbed(found: Regression) -> Regression:
     """Take Newton's steps while the draws cover the posteriors; shorter ones after overshooting."""
     share = 1.0
     for _ in range(_MOST_STEPS):
-        if found.converged or np.median(effective(found.weights)) < 3 * FEWEST_DRAWS:
+        if found.distance < _SETTLED or np.median(effective(found.weights)) < 3 * FEWEST_DRAWS:
             break
         before, found = found, found.moved(share)
         share = share / 2 if before.step @ found.gradient < 0 else min(1.5 * share, 1.0)

@@ -117,6 +117,7 @@ class Fit:
                 "nll": nll,
                 "n_choices": counts,
                 "n_missed": [int(one.missed.sum()) for one in sample.trials.values()],
+                "n_impossible": [self._impossible(name) for name in sample.participants],
                 "aic": 2 * nll + 2 * charged,
                 "bic": 2 * nll + charged * log_n,
                 "ibic": -2 * self.estimates.log_marginal + hyperparameters * log_all,
@@ -184,6 +185,12 @@ class Fit:
                 self.sample.trials.items(), self.estimates.intervals, strict=True
             )
         }
+
+    def _impossible(self, participant: str) -> int:
+        """Count the trials whose responses have no likelihood at the estimates."""
+        records, model = self.sample.of(participant), self.sample.model
+        found = self.sample.trace(records, self.values(participant))[1][model.returned]
+        return int((found == (-np.inf if model.continuous else 0)).sum())
 
     def refit(self, sample: Sample, threads: int = 1) -> "Fit":
         """Fit other trials in the same way, without intervals."""

@@ -158,6 +158,7 @@ def _concerns(scores: dict) -> str:
     }
     found = {
         f"on a bound: {named['at_bound']}": named["at_bound"],
+        "has impossible responses": scores.get("n_impossible", 0) > 0,
         "did not converge": not scores["converged"],
         "at chance": scores["at_chance"],
         f"always chose {named['only_option']}": named["only_option"],
