@@ -8,8 +8,9 @@ priors keep what the data leave open finite, and keep an SD from collapsing to z
 is not normal, or whose parameters are correlated.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -53,17 +54,23 @@ class Regression:
 
     Attributes
     ----------
+    draw
+        Makes more draws, like some weighted points.
     design
         One row a participant. Its first column is the intercept.
     usual
         For each parameter, an SD between people that would be large but not strange.
+    held
+        Weights of the coefficients, and the value at which their sum is to be held.
     """
 
     draws: Draws
+    draw: Callable[[np.ndarray, np.ndarray], Draws]
     design: np.ndarray
     usual: np.ndarray
     coefficients: np.ndarray
     sds: np.ndarray
+    held: tuple[np.ndarray, float] | None = None
 
     @property
     def prior(self) -> tuple[np.ndarray, np.ndarray]:
@@ -136,7 +143,12 @@ class Regression:
     @property
     def step(self) -> np.ndarray:
         """Newton's step."""
-        return self.covariance @ self.gradient
+        step = self.covariance @ self.gradient
+        if self.held is not None:
+            weights, value = self.held
+            excess = weights @ (np.append(self.coefficients, self.sds) + step) - value
+            step -= self.covariance @ weights * excess / (weights @ self.covariance @ weights)
+        return step
 
     @property
     def distance(self) -> float:
@@ -149,8 +161,8 @@ class Regression:
         change, growth = self.step[:-k].reshape(-1, k), self.step[-k:]
         shift = np.sqrt(np.mean((self.design @ change / self.sds) ** 2, axis=0))
         share /= max(1.0, shift.max() / 0.7, np.abs(growth).max() / 0.4)
-        moved = self.coefficients + share * change, self.sds * np.exp(share * growth)
-        return Regression(self.draws, self.design, self.usual, *moved)
+        coefficients = self.coefficients + share * change
+        return replace(self, coefficients=coefficients, sds=self.sds * np.exp(share * growth))
 
     def effect(self, columns: np.ndarray, parameters: np.ndarray) -> Effect:
         """Estimate a contrast of the design's columns, for a contrast of the parameters.
@@ -158,16 +170,36 @@ class Regression:
         The error is a sandwich, with the leverages and degrees of freedom of a regression in which
         each participant counts by their reliability.
         """
-        pull = self.covariance @ np.append(np.outer(columns, parameters), np.zeros(len(self.sds)))
+        pull = self.covariance @ self._flat(columns, parameters)
         influence = self.scores @ pull
-        reliability = self.reliability[:, parameters != 0].mean(axis=1).clip(0.01)
         design = GroupDesign(pd.DataFrame(self.design), columns[None])
-        linear = linear_model.fit(influence[:, None], design, 1 / reliability[:, None])
+        reliability = self.reliability[:, parameters != 0].mean(axis=1, keepdims=True).clip(0.05)
+        linear = linear_model.fit(influence[:, None], design, 1 / reliability)
         variance = influence**2 @ (1 / np.maximum(1 - linear.leverage[:, 0], 0.01))
         variance += pull**2 @ self.prior_information
-        with np.errstate(all="ignore"):  # only its degrees of freedom are wanted
-            dof = float(sandwich(linear)[1][0])
+        dof = float(sandwich(linear)[1][0])
         return Effect(float(columns @ self.coefficients @ parameters), float(variance**0.5), dof)
+
+    def null_scores(
+        self, columns: np.ndarray, parameters: np.ndarray, null: float
+    ) -> np.ndarray | None:
+        """Hold an effect at a null value, and give each participant's score there.
+
+        A score leaves out what other parameters account for. Returns None if the null is too far
+        from the data to be reached.
+        """
+        weights, k = self._flat(columns, parameters), len(self.sds)
+        under = _settled(replace(self, held=(weights, null)))
+        pull = self.covariance @ weights
+        if abs(columns @ under.coefficients @ parameters - null) > 0.25 * np.sqrt(weights @ pull):
+            return None
+        scores = under.scores[:, :k] @ (columns @ pull[:-k].reshape(-1, k))
+        if columns[0]:  # a mean, unlike a difference, is tied to the SDs
+            scores += (under.scores[:, -k:] - under.scores[:, -k:].mean(axis=0)) @ pull[-k:]
+        return scores
+
+    def _flat(self, columns: np.ndarray, parameters: np.ndarray) -> np.ndarray:
+        return np.append(np.outer(columns, parameters), np.zeros(len(self.sds)))
 
     def intervals(self) -> np.ndarray:
         """Return each participant's central 95%, as (participants, parameters, 2).
@@ -197,19 +229,26 @@ def regress(
     draws: Draws,
     seed: int,
 ) -> Regression:
-    """Fit the population from EM's, and draw more until the posteriors under it are well known."""
+    """Fit the population, starting from EM's and from the draws that were made for it."""
     coefficients = np.zeros((design.shape[1], len(start.mean)))
     coefficients[0] = start.mean
     usual, rng = likelihood.sample.space.usual_sds(), np.random.default_rng([seed, 5])
-    found = Regression(draws, design, usual, coefficients, np.sqrt(start.variance))
-    for done in range(_MOST_ROUNDS):
-        fresh = draws_like(likelihood, spans, draws.points, found.weights, start.covariances, rng)
-        draws = draws.joined(fresh) if done else fresh
-        found = _climbed(replace(found, draws=draws))
+    draw = partial(draws_like, likelihood, spans, start.covariances, rng)
+    found = Regression(draws, draw, design, usual, coefficients, np.sqrt(start.variance))
+    return _settled(replace(found, draws=draw(draws.points, found.weights)))
+
+
+def _settled(found: Regression) -> Regression:
+    """Climb, and draw more until the posteriors at the top are well known."""
+    for done in range(1, _MOST_ROUNDS + 1):
+        found = _climbed(found)
         counts = effective(found.weights)
         is_sampled = counts.min() > 1.2 * FEWEST_DRAWS and np.quantile(counts, 0.1) > _ENOUGH_DRAWS
         if is_sampled and found.distance < _SETTLED:
             return found.moved(1.0)
+        if done < _MOST_ROUNDS:
+            more = found.draw(found.draws.points, found.weights)
+            found = replace(found, draws=found.draws.joined(more))
     return found
 
 

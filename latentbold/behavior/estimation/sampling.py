@@ -96,10 +96,10 @@ def first_draws(
 def draws_like(
     likelihood: Likelihood,
     spans: np.ndarray,
-    points: np.ndarray,
-    weights: np.ndarray,
     covariances: np.ndarray,
     rng: np.random.Generator,
+    points: np.ndarray,
+    weights: np.ndarray,
 ) -> Draws:
     """Draw afresh around weighted points. `covariances` serve where those are worth few.
 

@@ -16,6 +16,7 @@ from latentbold.behavior.estimation.likelihood import Likelihood
 from latentbold.behavior.estimation.population import Effect, Regression, regress
 from latentbold.behavior.estimation.result import Fit
 from latentbold.behavior.estimation.sampling import first_draws
+from latentbold.behavior.estimation.score_test import ScoreTest, score_test
 from latentbold.behavior.questions import Comparison, People, check_parameters, people_of
 from latentbold.behavior.settings import ParameterQuestion
 from latentbold.core.validation import checked, validate
@@ -72,27 +73,23 @@ def answer(
     draws = first_draws(likelihood, spans, start, seed)
     population = regress(likelihood, spans, people.design.to_numpy(float), start, draws, seed)
     return Tested(
-        tabulate(population, sample.space, question, people),
+        _table(population, sample.space, question, people, seed),
         _values(population, sample.space, question, people),
     )
 
 
-def tabulate(
-    population: Regression, space: Space, question: ParameterQuestion, people: People
+def _table(
+    population: Regression, space: Space, question: ParameterQuestion, people: People, seed: int
 ) -> pd.DataFrame:
     """Test each parameter in each comparison."""
-    table = pd.DataFrame(_rows(population, space, question, people))
-    t, dof = table["t"].to_numpy(), table["df"].to_numpy()
-    tails = {"positive": special.stdtr(dof, -t), "negative": special.stdtr(dof, t)}
-    p = tails.get(question.sign or "", 2 * special.stdtr(dof, -np.abs(t)))
-    table.insert(4, "p", p)
-    table = table.assign(p_holm=holm(p), converged=population.trusted.all(), sign=question.sign)
+    table = pd.DataFrame(_rows(population, space, question, people, seed))
+    table["p_holm"], table["converged"] = holm(table["p"]), population.trusted.all()
     verdicts = np.where(table["p_holm"] <= question.level, "supported", "not supported")
-    return table.assign(verdict=verdicts if question.sign else None)
+    return table.assign(sign=question.sign, verdict=verdicts if question.sign else None)
 
 
 def _rows(
-    population: Regression, space: Space, question: ParameterQuestion, people: People
+    population: Regression, space: Space, question: ParameterQuestion, people: People, seed: int
 ) -> Iterator[dict[str, Any]]:
     unit = dict(zip(space.free, np.eye(len(space.free)), strict=True))
     tested = {name: unit[name] for name in question.parameters_named or space.free}
@@ -101,46 +98,67 @@ def _rows(
         tested = {f"{first} - {second}": unit[first] - unit[second]}
     for name, weights in tested.items():
         for comparison in people.comparisons:
-            effect = population.effect(comparison.weights, weights)
-            centre = (
-                comparison.centre @ population.coefficients @ np.abs(weights / (weights != 0).sum())
-            )
             null = question.against.get(name)
-            t, sizes = _in_units(effect, centre, null, space, weights, comparison)
+            label = comparison.name or ("median" if null is None else f"median - {null:g}")
+            effect, test = _tested(population, space, weights, comparison, null, seed)
+            sizes = _in_units(population, space, weights, comparison, null, effect)
             yield {
                 "parameter": name,
                 **dict(zip(("effect", "ci_low", "ci_high"), sizes, strict=True)),
-                "comparison": comparison.name
-                or ("median" if null is None else f"median - {null:g}"),
-                **{"n": len(people.design), "t": t, "df": effect.dof},
+                **{"p": test.p(question.sign), "comparison": label, "n": len(people.design)},
+                **{"t": test.t, "df": test.dof},
             }
 
 
-def _in_units(
-    effect: Effect,
-    centre: float,
-    null: float | None,
+def _tested(
+    population: Regression,
     space: Space,
     weights: np.ndarray,
     comparison: Comparison,
-) -> tuple[float, np.ndarray]:
-    """Return t, and the effect with its interval in the parameter's units.
+    null: float | None,
+    seed: int,
+) -> tuple[Effect, ScoreTest]:
+    """Return an effect on the unconstrained scale, and its test.
+
+    Where the interval and the test disagree at .05, the interval takes the test's error.
+    """
+    origin = 0.0
+    if null is not None:
+        origin = space.unconstrained(np.full(len(weights), null))[weights.argmax()]
+    effect = population.effect(comparison.weights, weights)
+    test = ScoreTest((effect.value - origin) / effect.error, effect.dof)
+    if (scores := population.null_scores(comparison.weights, weights, origin)) is not None:
+        test = score_test(scores, population.design, comparison.weights, seed)
+    low, high = effect.ends
+    if (test.p() <= 0.05) == (low < origin < high):
+        t = special.stdtrit(test.dof, test.p() / 2)
+        effect = Effect(effect.value, abs((effect.value - origin) / t), test.dof)
+    return effect, test
+
+
+def _in_units(
+    population: Regression,
+    space: Space,
+    weights: np.ndarray,
+    comparison: Comparison,
+    null: float | None,
+    effect: Effect,
+) -> np.ndarray:
+    """Give an effect and its interval in the parameter's units.
 
     A difference is taken between medians on either side of the centre, and a slope at the centre.
-    So the interval leaves out zero just where the two-tailed p is under .05.
     """
-    sizes, position = np.append(effect.value, effect.ends), int(weights.argmax())
+    sizes, is_tested = np.append(effect.value, effect.ends), weights != 0
+    centre = (comparison.centre @ population.coefficients)[is_tested].mean()
 
     def natural(points: np.ndarray) -> np.ndarray:
-        return space.to_natural(np.outer(points, weights != 0), bounded=False)[:, position]
+        return space.to_natural(np.outer(points, is_tested), bounded=False)[:, weights.argmax()]
 
     if null is not None:
-        origin = space.unconstrained(np.full(len(weights), null))[position]
-        return (effect.value - origin) / effect.error, natural(sizes) - null
+        return natural(sizes) - null
     if comparison.is_slope:
-        rate = np.diff(natural(centre + np.array([-1e-5, 1e-5])))[0] / 2e-5
-        return effect.value / effect.error, rate * sizes
-    return effect.value / effect.error, natural(centre + sizes / 2) - natural(centre - sizes / 2)
+        return sizes * np.diff(natural(centre + np.array([-1e-5, 1e-5]))) / 2e-5
+    return natural(centre + sizes / 2) - natural(centre - sizes / 2)
 
 
 def _values(

@@ -24,8 +24,9 @@ _METHOD = (
     "Parameters are tested in a model of the population, in which each one is normal on its "
     "unconstrained scale, with a mean that follows the test's design. Its likelihood is integrated "
     "over each participant's parameters by importance sampling, and maximised under weak priors "
-    "(Chung et al., 2013). Standard errors are sandwich estimates from the participants' scores, "
-    "with the degrees of freedom of Bell and McCaffrey (2002)."
+    "(Chung et al., 2013). An effect is tested by the participants' scores under the null: by a t "
+    "test with the degrees of freedom of Bell and McCaffrey (2002) or, for groups and slopes, by "
+    "10,000 permutations. Intervals use sandwich standard errors."
 )
 _BELL = (
     "Bell, R. M., & McCaffrey, D. F. (2002). Bias reduction in standard errors for linear "
