@@ -11,7 +11,7 @@ __all__, __getattr__, __dir__ = exports(
         ".modeling.diffusion": "wiener",
         ".registry": "builtin_models find_model",
         ".estimation.result": "Fit compare fit",
-        ".estimation.testing": "Tested parameter_test",
+        ".estimation.testing": "ParameterTestResult parameter_test",
         ".checks.prediction": "predictive_check",
         ".checks.signatures": "Played choice_signature usual_signature",
         ".checks.held_out": "cross_validate held_out",

@@ -171,6 +171,9 @@ class ParameterQuestion(Section):
 
     by: str | None = None
     """A participants.tsv column. Text gives differences between groups, and numbers a slope."""
+    levels: list[TextOrInteger] = []
+    """The groups of `by` to compare, in order: each less every later one. They may be numbers.
+    Default: all, in alphabetical order."""
     between: tuple[str, str] | None = None
     """Two parameters, such as two levels of a split: the first less the second. With `by`, the
     test is of whether that difference depends on the column."""
@@ -180,6 +183,8 @@ class ParameterQuestion(Section):
     """The parameters that `by` tests. Default: every free one."""
     covariates: Many[str] = []
     """Other participants.tsv columns to allow for."""
+    categorical: Many[str] = []
+    """Those of `by` and `covariates` whose numbers are labels of groups."""
     where: Where = {}
     """The participants to take, by their rows of participants.tsv. Default: all."""
     sign: Literal["positive", "negative", "either"] | None = None
@@ -195,6 +200,10 @@ class ParameterQuestion(Section):
             raise ValueError("`against` cannot go with `by` or `between`; make it a second test")
         if self.parameters and (self.between or self.against):
             raise ValueError("`between` and `against` name their own parameters; drop `parameters`")
+        if self.levels and (not self.by or len(set(self.levels)) != max(len(self.levels), 2)):
+            raise ValueError("`levels` lists two or more different groups of the column `by`")
+        if not set(self.categorical) <= set(self.columns):
+            raise ValueError("`categorical` may only list `by` and `covariates`")
         if self.between and self.between[0] == self.between[1]:
             raise ValueError("`between` needs two different parameters")
         return self

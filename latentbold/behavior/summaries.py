@@ -13,6 +13,7 @@ from scipy import special
 from latentbold.behavior.data.rows import TrialRows
 from latentbold.behavior.estimation.participant import ParticipantFit
 from latentbold.behavior.latents import made_from
+from latentbold.behavior.questions import require_one_spelling
 from latentbold.behavior.settings import FitSection, Summary
 from latentbold.core import limits
 from latentbold.core.errors import InputError, Note, blame, listing
@@ -219,7 +220,7 @@ def _summarize(
         )
     if absent := [who for who, row in zip(events, means, strict=True) if np.isnan(row).any()]:
         notes.append(
-            Note(f"Summary {name} is n/a, for want of trials, for {listing(absent)}.", True)
+            Note(f"Summary {name} is n/a for {listing(absent)}, for want of values.", True)
         )
 
     names = ["_".join([name, *cell]) for cell in cells]
@@ -272,10 +273,11 @@ def _groups(names: Sequence[str], events: Mapping[str, pd.DataFrame]) -> pd.Data
         if absent := [who for who, own in levels.items() if not len(own)]:
             raise InputError(f"'{name}' is n/a for {listing(absent)}. Fill it in, or exclude them.")
         found[name] = [own[0] for own in levels.values()]
+        require_one_spelling(pd.Series(found[name], list(events), name=name))
     groups = pd.DataFrame(found, list(events))
     if found and (sizes := groups.value_counts()).min() < 2:
         raise InputError(
-            f"by = {list(found)} leaves a participant alone in the group {sizes.idxmin()}. "
-            "Give columns that name groups."
+            f"by = {list(found)} leaves a participant alone in the group "
+            f"'{listing(sizes.index[-1])}'. Give columns that name groups."
         )
     return groups

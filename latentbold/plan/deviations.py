@@ -108,7 +108,7 @@ def compare(
 def standing(status: str, seen: list[str]) -> tuple[str, str | None]:
     """Give a status under a lock and its reason, given whose results were `seen` without it."""
     if status == EXPLORATORY:
-        return status, "of changes since it was made"
+        return status, "the plan has changed since"
     if seen:
         return EXPLORATORY, f"this folder held the results of {listing(seen, 3)} without it"
     return CONFIRMATORY, None

@@ -67,8 +67,7 @@ def parameters(table: pd.DataFrame, figure: Figure) -> None:
 
 def parameter_test(test: ParameterTest, values: pd.DataFrame, figure: Figure) -> None:
     """Draw each tested parameter by group or by score, with the population's medians."""
-    panels = _panels(figure, values, "parameter")
-    for axes, rows in panels:
+    for axes, rows in _panels(figure, values, "parameter"):
         if test.by and rows["by"].dtype == float:
             rows = rows.sort_values("by")
             axes.scatter(rows["by"], rows["value"], 14, BLUE, alpha=0.6, linewidths=0)
@@ -85,10 +84,19 @@ def parameter_test(test: ParameterTest, values: pd.DataFrame, figure: Figure) ->
         if (null := test.against.get(rows["parameter"].iloc[0])) is not None:
             axes.axhline(null, color=RED, linestyle="--", linewidth=0.8)
         axes.set_xlabel(short(test.by or "", 20))
-    if test.between:
-        limits = [limit for axes, _ in panels for limit in axes.get_ylim()]
-        for axes, _ in panels:
-            axes.set_ylim(min(limits), max(limits))
+
+
+def paired_parameters(names: tuple[str, str], values: pd.DataFrame, figure: Figure) -> None:
+    """Draw a line between each participant's two parameters, with a panel for each group."""
+    for axes, rows in _panels(figure, values.fillna({"by": ""}), "by"):
+        wide = rows.pivot(index="parameter", columns="participant_id").loc[list(names)]
+        axes.plot(wide["value"].to_numpy(), "o-", color=BLUE, alpha=0.4, ms=3, linewidth=0.7)
+        axes.plot(wide["median"].to_numpy()[:, 0], "D-", color="black", ms=4)
+        axes.set_xticks([0, 1], [short(name, 14) for name in names])
+        axes.set_xlim(-0.5, 1.5)
+        if axes is not figure.axes[0]:
+            axes.sharey(figure.axes[0])
+            axes.autoscale(axis="y")
 
 
 def comparison(table: pd.DataFrame, criterion: str, figure: Figure) -> None:

@@ -76,6 +76,9 @@ def parameter_tests(
         table[["status", "status_reason"]] = statuses[name]
         tables.append(table)
         values[name] = found.values
+        if people.may_be_groups:
+            text = f"{test.by} is taken as a score, with a slope. If its numbers stand for groups"
+            work.note(f"Parameter test {name}: {text}, list them in `levels`.", True)
         if not found.table["converged"].all():
             text = "the population's fit did not settle, so its p values are rough"
             work.note(f"Parameter test {name}: {text}. Try a model with fewer parameters.", True)

@@ -121,6 +121,16 @@ def test_an_impossible_time_is_refused_with_its_row(value, message):
     assert behavior.fit(trials, "drift_diffusion", "pooled").scores["n_missed"].item() == 1
 
 
+def test_times_off_a_clock_are_refused():
+    trials = played(60)
+    with pytest.raises(InputError, match="clock"):
+        behavior.fit(
+            trials.assign(response_time=trials["response_time"].cumsum()),
+            "drift_diffusion",
+            "pooled",
+        )
+
+
 def test_a_choice_without_a_time_is_not_scored_and_a_third_option_is_refused():
     trials = played(60)
     trials.loc[7, "response_time"] = np.nan

@@ -5,6 +5,8 @@ from behavior import bandits
 from scipy import special, stats
 
 from latentbold.behavior import compare, fit
+from latentbold.behavior.estimation.hierarchical import fit_population
+from latentbold.behavior.estimation.likelihood import Likelihood
 from latentbold.core.errors import InputError
 
 RW = "rescorla_wagner"
@@ -100,7 +102,8 @@ def test_hierarchical_fit_finds_the_population_and_beats_individual_fits():
 def test_evidence_and_modes_match_quadrature():
     table = bandits.study(5, alpha=np.linspace(0.1, 0.7, 5), trials=60)
     found = fit(table, RW, set={"beta": 4})
-    mean, variance = found.population.loc[0, ["mean", "variance"]]
+    prior = fit_population(Likelihood(found.sample, bounded=False), found.sample.spans, seed=0)
+    (mean,), (variance,) = prior.mean, prior.variance
     grid, total = mean + np.sqrt(variance) * np.linspace(-5, 5, 101), 0
     for name, rows in table.groupby("participant_id"):
         nll = np.array([bandits.likelihood(rows, special.expit(x), 4)[0] for x in grid])

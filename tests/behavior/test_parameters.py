@@ -85,6 +85,22 @@ def test_with_exact_estimates_the_tests_are_the_usual_ones():
     assert slope == pytest.approx(np.polyfit(score, start, 1)[0], abs=0.05)
 
 
+def test_a_value_far_outside_the_bounds_is_found_and_evidence_grows_with_distance():
+    rng, is_second = np.random.default_rng(0), np.arange(12) % 2
+    start = rng.normal(900 + 200 * is_second, 10)
+    people = pd.DataFrame({"alpha": 0.3, "noise": 2.0, "initial_value": start})
+    trials = studies.predictors(rng, people, 40)
+    fit = behavior.fit(
+        trials.assign(group=trials["participant_id"].str[4:].astype(int) % 2 + 1), "delta_rule"
+    )
+    assert fit.population["median"].iloc[-1] == pytest.approx(start.mean(), rel=0.01)
+    tests = [behavior.parameter_test(fit, against={"alpha": x}) for x in (0.29, 0.2, 0.01)]
+    p = [test.table["p"].item() for test in tests]
+    assert p[2] < p[1] < min(p[0], 1e-9)
+    row = behavior.parameter_test(fit, by="group", levels=[2, 1]).table.iloc[-1]
+    assert row["comparison"] == "2 - 1" and row["ci_low"] < 200 < row["ci_high"] and row["t"] > 20
+
+
 def test_identical_groups_give_even_p_values():
     p = [errors.simulated("the smaller is noisier", seed, trials=50)[0] for seed in range(40)]
     assert stats.kstest(p, "uniform").pvalue > 0.01 and np.sum(np.less(p, 0.05)) <= 5
@@ -96,9 +112,9 @@ def grouped():
 
 
 def test_a_planted_difference_is_found_in_its_units_and_only_there(grouped):
-    alpha, beta = behavior.parameter_test(grouped, by="group", sign="negative").table.to_dict(
-        "records"
-    )
+    alpha, beta = behavior.parameter_test(
+        grouped, by="group", levels=["control", "patient"], sign="negative"
+    ).table.to_dict("records")
     assert alpha["comparison"] == "control - patient"
     assert alpha["ci_low"] < special.expit(-1.2) - special.expit(0.3) < alpha["ci_high"] < 0
     assert (alpha["verdict"], beta["verdict"]) == ("supported", "not supported")
@@ -135,7 +151,10 @@ def test_two_conditions_are_compared_within_participants_and_between_groups():
         ({"by": "gruop"}, "group"),
         ({"by": "gap"}, "no value for sub-002"),
         ({"by": "worded"}, "sub-002 has 'unknown'"),
-        ({"by": "slip"}, "'Control' only for sub-002"),
+        ({"by": "slip"}, "'Control' for sub-002, but 'control'"),
+        ({"by": "coded"}, "999 for sub-002"),
+        ({"by": "group", "sign": "positive"}, "which group comes first"),
+        ({"by": "group", "levels": ["control", "patients"]}, "no level 'patients'"),
         ({"by": "group", "where": {"group": "nobody"}}, "needs 5 participants"),
     ],
 )
@@ -143,6 +162,7 @@ def test_a_question_without_an_answer_is_refused(grouped, keys, message):
     table = two_groups().groupby("participant_id", as_index=False).first()
     third = table.index == 2
     table["gap"], table["slip"] = table["score"].mask(third), table["group"].mask(third, "Control")
+    table["coded"] = table["score"].mask(third, 999)
     table["worded"] = table["score"].astype(object).mask(third, "unknown")
     with pytest.raises(InputError, match=message):
         behavior.parameter_test(grouped, table, **keys)
@@ -183,6 +203,7 @@ PLAN = {
     },
     "parameter_test": {
         "patients": {"fit": "rl", "by": "group", "parameters": "alpha", "sign": "negative"}
+        | {"levels": ["control", "patient"]}
     },
     "summary": {
         "rate": {"value": "alone.alpha", "by": "group"},
@@ -214,7 +235,7 @@ def test_a_locked_test_is_confirmatory_until_it_changes_or_was_seen_first(bids, 
     assert "without it" in status(tmp_path / "early")[1]
     assert status(out)[0] == "confirmatory"
     plan.write_text(plan.read_text().replace("negative", "either"))
-    assert "changes" in status(out)[1]
+    assert "changed" in status(out)[1]
 
 
 def test_the_command_prints_and_draws_the_test_and_summarises_parameters(bids, tmp_path):

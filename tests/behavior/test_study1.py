@@ -42,9 +42,9 @@ def study(shared):
         rows = saved[(saved["model"] == model) & (saved["method"] == method)]
         values = rows.pivot(index="participant_id", columns="parameter", values="value")
         nll = rows.groupby("participant_id")["nll"].first().to_numpy()
-        found = Estimates(
-            values[list(sample.space.free)].to_numpy(), nll, nll > 0, nll * np.nan, pd.DataFrame()
-        )
+        free = values[list(sample.space.free)].to_numpy()
+        ends = np.full((*free.shape, 2), np.nan)
+        found = Estimates(free, ends, nll, nll > 0, nll * np.nan, pd.DataFrame())
         return Fit(sample, "individual", None, 0, found)
 
     figures = json.loads((folder / "summary.json").read_text())

@@ -136,6 +136,7 @@ DECIDE_A_TEST = {
     "parameter_test.t": {
         **{"fit": "rl", "by": "age", "parameters": "eta", "covariates": "age", "where": {"a": 1}},
         **{"sign": "positive", "level": 0.1, "between": (["eta", "kappa"], WITHOUT_BY)},
+        **{"levels": ["b", "a"], "categorical": "arm"},
         "against": ({"eta": 0.2}, {"parameter_test.t": {"fit": "other", "against": {"eta": 0.1}}}),
     },
 }

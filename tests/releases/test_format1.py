@@ -30,6 +30,10 @@ def assert_same_results(old, new):
         if name.endswith(".nii.gz"):
             first, second = (nib.load(folder / name).get_fdata() for folder in (old, new))
             np.testing.assert_allclose(first, second, rtol=1e-4, atol=1e-4, err_msg=name)
+        elif name == "population.tsv":  # format 1 had the EM prior here
+            first, second = (read_tsv(folder / name) for folder in (old, new))
+            assert set(first) <= set(second)
+            assert first["median"].between(second["ci_low"], second["ci_high"]).all()
         elif name.endswith(".tsv"):
             first, second = (
                 read_tsv(folder / name).drop(columns="fingerprints", errors="ignore")

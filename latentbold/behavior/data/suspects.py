@@ -18,8 +18,8 @@ _NO_RESPONSE = re.compile(
     r"|too[ _-]?(slow|late)|[-.?]",
     re.IGNORECASE,
 )
-_LARGE_CODES = (99.0, -99.0, 999.0, -999.0, 9999.0, -9999.0)
-_CODES = ("0", "-1", "9", "-9", *(f"{code:g}" for code in _LARGE_CODES))
+LARGE_CODES = (99.0, -99.0, 999.0, -999.0, 9999.0, -9999.0)
+_CODES = ("0", "-1", "9", "-9", *(f"{code:g}" for code in LARGE_CODES))
 _ANOTHER_ROW = 'set data.trial and use columns = {{ {} = {{ column = "...", where = {{...}} }} }}'
 
 
@@ -72,8 +72,8 @@ def check_numbers(trials: Sequence[Trials], role: str) -> None:
     each = [one.known(role) for one in trials]
     values = np.concatenate(each)
     sizes, counts = np.unique(np.abs(values), return_counts=True)
-    usual = sizes[~np.isin(sizes, _LARGE_CODES)]
-    wild = [code for code in _LARGE_CODES if len(usual) > 1 and abs(code) > 5 * usual[-1]]
+    usual = sizes[~np.isin(sizes, LARGE_CODES)]
+    wild = [code for code in LARGE_CODES if len(usual) > 1 and abs(code) > 5 * usual[-1]]
     if len(sizes) > 2 and len(values) >= 100 and counts[-1] == 1 and sizes[-1] >= 10 * sizes[-2]:
         wild += [sizes[-1], -sizes[-1]]
     remedy = f"Correct it, or if it stands for n/a add it to missing = {{ {role} = [...] }}."

@@ -285,3 +285,7 @@ class Trials:
             f'seconds = "{self.names[role]} / 1000" under [columns], and columns = {{ {role} = '
             f'"seconds" }} in the fit. {missing}',
         )
+        rises = np.diff(times[~np.isnan(times)]) > 0
+        if len(rises) >= 20 and rises.mean() > 0.85:
+            problem = "and the times after it keep rising, so they seem to be read off a clock."
+            self.refuse(role, times > 0, f"{problem} Subtract each stimulus's onset.")

@@ -12,7 +12,7 @@ from latentbold.behavior.estimation.groups import members_of
 from latentbold.behavior.estimation.hierarchical import fit_population
 from latentbold.behavior.estimation.intervals import intervals
 from latentbold.behavior.estimation.likelihood import Likelihood, Minima
-from latentbold.behavior.estimation.population import Regression, regress
+from latentbold.behavior.estimation.population import PopulationModel, regress
 from latentbold.behavior.estimation.sampling import first_draws
 from latentbold.behavior.settings import Method
 
@@ -96,7 +96,7 @@ def estimate(
     return Estimates(values, ends, nll, converged, marginal, population)
 
 
-def _described(population: Regression, space: Space) -> list[tuple[object, ...]]:
+def _described(population: PopulationModel, space: Space) -> list[tuple[object, ...]]:
     """Give a population's rows, in the data's units."""
     (means,), sds, k = population.coefficients, population.sds, len(space.free)
     ends = np.transpose([population.effect(np.ones(1), row).ends for row in np.eye(k)])

@@ -47,7 +47,7 @@ class Effect(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Regression:
+class PopulationModel:
     """The population at some coefficients (columns, parameters) and SDs, with its derivatives.
 
     Derivatives are by the coefficients, row after row, and then by the log SDs.
@@ -58,19 +58,20 @@ class Regression:
         Makes more draws, like some weighted points.
     design
         One row a participant. Its first column is the intercept.
-    usual
-        For each parameter, an SD between people that would be large but not strange.
+    centre, usual
+        For each parameter's weak priors: a likely mean, and an SD that is large but not strange.
     held
-        Weights of the coefficients, and the value at which their sum is to be held.
+        Weights of the coefficients, whose sum is to be held at zero.
     """
 
     draws: Draws
     draw: Callable[[np.ndarray, np.ndarray], Draws]
     design: np.ndarray
+    centre: np.ndarray
     usual: np.ndarray
     coefficients: np.ndarray
     sds: np.ndarray
-    held: tuple[np.ndarray, float] | None = None
+    held: np.ndarray | None = None
 
     @property
     def prior(self) -> tuple[np.ndarray, np.ndarray]:
@@ -118,12 +119,18 @@ class Regression:
     def gradient(self) -> np.ndarray:
         """That of the log posterior. As in REML, each coefficient costs the SD a participant."""
         k, spent = len(self.sds), self.design.shape[1] * self.reliability.mean(axis=0).clip(0)
-        pull = -self.prior_information[:-k] * self.coefficients.ravel()
+        apart = self.coefficients - np.outer(np.eye(len(self.coefficients))[0], self.centre)
+        pull = -self.prior_information[:-k] * apart.ravel()
         return self.scores.sum(axis=0) + np.append(pull, 1 + spent - self._shares)
 
     @cached_property
     def covariance(self) -> np.ndarray:
-        """The inverse of the observed information, by Louis's (1982) identity."""
+        """The inverse of the information."""
+        return _inverse(*self._information)
+
+    @cached_property
+    def _information(self) -> tuple[np.ndarray, np.ndarray]:
+        """The observed information by Louis's (1982) identity, in units of SDs; and those units."""
         (means, spread), k = self.moments, len(self.sds)
         z, squares = np.split(means, 2, axis=1)
         own, first, second = -spread, np.arange(k), k + np.arange(k)
@@ -137,16 +144,14 @@ class Regression:
         side = np.einsum("ia,ijl->ajl", x, own[:, :k, k:]).reshape(-1, k)
         whole = np.block([[upper, side], [side.T, own[:, k:, k:].sum(axis=0)]])
         units = np.append(np.outer(1 / sizes, self.sds), np.ones(k))
-        values, axes = np.linalg.eigh(whole + np.diag(self.prior_information * units**2))
-        return (axes / np.maximum(np.abs(values), 0.05)) @ axes.T * np.outer(units, units)
+        return whole + np.diag(self.prior_information * units**2), units
 
     @property
     def step(self) -> np.ndarray:
         """Newton's step."""
         step = self.covariance @ self.gradient
-        if self.held is not None:
-            weights, value = self.held
-            excess = weights @ (np.append(self.coefficients, self.sds) + step) - value
+        if (weights := self.held) is not None:
+            excess = weights @ (np.append(self.coefficients, self.sds) + step)
             step -= self.covariance @ weights * excess / (weights @ self.covariance @ weights)
         return step
 
@@ -155,7 +160,7 @@ class Regression:
         """The most that another step would move anything, in its standard errors."""
         return float(np.max(np.abs(self.step) / np.sqrt(np.diag(self.covariance))))
 
-    def moved(self, share: float) -> "Regression":
+    def moved(self, share: float) -> "PopulationModel":
         """Take a share of Newton's step, or as much of it as the draws can be trusted for."""
         k = len(self.sds)
         change, growth = self.step[:-k].reshape(-1, k), self.step[-k:]
@@ -180,23 +185,20 @@ class Regression:
         dof = float(sandwich(linear)[1][0])
         return Effect(float(columns @ self.coefficients @ parameters), float(variance**0.5), dof)
 
-    def null_scores(
-        self, columns: np.ndarray, parameters: np.ndarray, null: float
-    ) -> np.ndarray | None:
-        """Hold an effect at a null value, and give each participant's score there.
+    def null_scores(self, columns: np.ndarray, parameters: np.ndarray) -> np.ndarray | None:
+        """Hold a difference or a slope at zero, and give each participant's score there.
 
-        A score leaves out what other parameters account for. Returns None if the null is too far
-        from the data to be reached.
+        A score leaves out what other parameters account for. Returns None if zero is too far from
+        the data to be reached.
         """
         weights, k = self._flat(columns, parameters), len(self.sds)
-        under = _settled(replace(self, held=(weights, null)))
-        pull = self.covariance @ weights
-        if abs(columns @ under.coefficients @ parameters - null) > 0.25 * np.sqrt(weights @ pull):
+        under = _settled(replace(self, held=weights))
+        left = columns @ under.coefficients @ parameters
+        if abs(left) > 0.25 * np.sqrt(weights @ self.covariance @ weights):
             return None
-        scores = under.scores[:, :k] @ (columns @ pull[:-k].reshape(-1, k))
-        if columns[0]:  # a mean, unlike a difference, is tied to the SDs
-            scores += (under.scores[:, -k:] - under.scores[:, -k:].mean(axis=0)) @ pull[-k:]
-        return scores
+        information, units = under._information
+        pull = _inverse(information[:-k, :-k], units[:-k]) @ weights[:-k]
+        return np.asarray(under.scores[:, :k] @ (columns @ pull.reshape(-1, k)))
 
     def _flat(self, columns: np.ndarray, parameters: np.ndarray) -> np.ndarray:
         return np.append(np.outer(columns, parameters), np.zeros(len(self.sds)))
@@ -221,6 +223,12 @@ class Regression:
         return (effective(self.weights) >= FEWEST_DRAWS) & (self.distance < 0.2)
 
 
+def _inverse(information: np.ndarray, units: np.ndarray) -> np.ndarray:
+    """Invert, taking each curvature as positive so that Newton's steps lead uphill."""
+    values, axes = np.linalg.eigh(information)
+    return (axes / np.maximum(np.abs(values), 0.05)) @ axes.T * np.outer(units, units)
+
+
 def regress(
     likelihood: Likelihood,
     spans: np.ndarray,
@@ -228,17 +236,18 @@ def regress(
     start: Population,
     draws: Draws,
     seed: int,
-) -> Regression:
+) -> PopulationModel:
     """Fit the population, starting from EM's and from the draws that were made for it."""
     coefficients = np.zeros((design.shape[1], len(start.mean)))
     coefficients[0] = start.mean
-    usual, rng = likelihood.sample.space.usual_sds(), np.random.default_rng([seed, 5])
+    sds, rng = np.sqrt(start.variance), np.random.default_rng([seed, 5])
     draw = partial(draws_like, likelihood, spans, start.covariances, rng)
-    found = Regression(draws, draw, design, usual, coefficients, np.sqrt(start.variance))
+    usual = np.maximum(likelihood.sample.space.usual_sds(), sds)
+    found = PopulationModel(draws, draw, design, start.mean, usual, coefficients, sds)
     return _settled(replace(found, draws=draw(draws.points, found.weights)))
 
 
-def _settled(found: Regression) -> Regression:
+def _settled(found: PopulationModel) -> PopulationModel:
     """Climb, and draw more until the posteriors at the top are well known."""
     for done in range(1, _MOST_ROUNDS + 1):
         found = _climbed(found)
@@ -252,7 +261,7 @@ def _settled(found: Regression) -> Regression:
     return found
 
 
-def _climbed(found: Regression) -> Regression:
+def _climbed(found: PopulationModel) -> PopulationModel:
     """Take Newton's steps while the draws cover the posteriors; shorter ones after overshooting."""
     share = 1.0
     for _ in range(_MOST_STEPS):

@@ -1,4 +1,4 @@
-"""Test an effect by the participants' scores under the null.
+"""Test a difference between groups, or a slope, by the participants' scores under the null.
 
 Unlike an estimate over its error, this holds where the likelihood is far from normal.
 """
@@ -42,8 +42,8 @@ class ScoreTest(NamedTuple):
 def score_test(scores: np.ndarray, matrix: np.ndarray, columns: np.ndarray, seed: int) -> ScoreTest:
     """Regress scores on a design, and test a contrast of its columns.
 
-    Groups keep their own variances, as in Welch's test, while a slope on a score pools them. Any
-    effect but the mean is permuted, since scores can be very skewed.
+    Groups keep their own variances, as in Welch's test, while a slope on a score pools them. The
+    participants are permuted, since scores can be very skewed.
     """
     order = np.argsort(scores)  # so that the order of participants cannot matter
     design = GroupDesign(pd.DataFrame(matrix[order]), columns[None])
@@ -55,8 +55,6 @@ def score_test(scores: np.ndarray, matrix: np.ndarray, columns: np.ndarray, seed
 
     own, rng = np.arange(len(scores))[:, None], np.random.default_rng([seed, 6])
     (t,), (dof,) = t_of(own)
-    if design.tests_mean:
-        return ScoreTest(t, dof)
     size = min(PERMUTATIONS, _CELLS_AT_ONCE // len(own) + 1)
     batches = (rng.permuted(np.tile(own, size), axis=0) for _ in range(0, PERMUTATIONS, size))
     return ScoreTest(t, dof, np.concatenate([t_of(rows)[0] for rows in batches])[:PERMUTATIONS])

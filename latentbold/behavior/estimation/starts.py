@@ -40,10 +40,12 @@ def choose_starts(sample: Sample, method: Method, threads: int) -> tuple[Coding,
         before, after = (_log_likelihood(each, method, threads) for each in (sample, other))
         if after - before > (_CLEAR_LEAD if is_plausible else -_CLEAR_LEAD):
             sample = other
+        is_close = abs(after - before) < _CLEAR_LEAD
+        undecided = " The choices hardly tell these apart." if is_close else ""
         notes.append(
             f"values start at {name} = {sample.space.held[name]:g}. The log-likelihood is "
-            f"{before:.1f} from {usual:g}, and {after:.1f} from the midpoint, {middle:g}. To "
-            f"choose for yourself, use set = {{ {name} = ... }}."
+            f"{before:.1f} from {usual:g}, and {after:.1f} from the midpoint, {middle:g}."
+            f"{undecided} To choose for yourself, use set = {{ {name} = ... }}."
         )
     return sample.coding, notes
 

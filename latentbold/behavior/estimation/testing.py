@@ -13,18 +13,18 @@ from latentbold.behavior.data.sample import Sample
 from latentbold.behavior.data.space import Space
 from latentbold.behavior.estimation.hierarchical import fit_population
 from latentbold.behavior.estimation.likelihood import Likelihood
-from latentbold.behavior.estimation.population import Effect, Regression, regress
+from latentbold.behavior.estimation.population import Effect, PopulationModel, regress
 from latentbold.behavior.estimation.result import Fit
 from latentbold.behavior.estimation.sampling import first_draws
 from latentbold.behavior.estimation.score_test import ScoreTest, score_test
-from latentbold.behavior.questions import Comparison, People, check_parameters, people_of
+from latentbold.behavior.questions import DesignContrast, People, check_parameters, people_of
 from latentbold.behavior.settings import ParameterQuestion
 from latentbold.core.validation import checked, validate
 from latentbold.stats.multiplicity import holm
 
 
 @dataclass(frozen=True)
-class Tested:
+class ParameterTestResult:
     """The outcome of a parameter test.
 
     Attributes
@@ -44,7 +44,7 @@ class Tested:
 @checked
 def parameter_test(
     fit: Fit, participants: pd.DataFrame | None = None, *, threads: PositiveInt = 1, **keys: Any
-) -> Tested:
+) -> ParameterTestResult:
     """Test a difference between groups, a slope, two parameters, or a parameter against a value.
 
     Parameters
@@ -64,7 +64,7 @@ def parameter_test(
 
 def answer(
     sample: Sample, question: ParameterQuestion, people: People, seed: int, threads: int
-) -> Tested:
+) -> ParameterTestResult:
     """Fit the population of a test's participants, with every parameter following the design."""
     check_parameters(question, sample.settings, sample.space.free)
     spans = sample.spans[[sample.position[name] for name in people.design.index]]
@@ -72,14 +72,18 @@ def answer(
     start = fit_population(likelihood, spans, seed)
     draws = first_draws(likelihood, spans, start, seed)
     population = regress(likelihood, spans, people.design.to_numpy(float), start, draws, seed)
-    return Tested(
+    return ParameterTestResult(
         _table(population, sample.space, question, people, seed),
         _values(population, sample.space, question, people),
     )
 
 
 def _table(
-    population: Regression, space: Space, question: ParameterQuestion, people: People, seed: int
+    population: PopulationModel,
+    space: Space,
+    question: ParameterQuestion,
+    people: People,
+    seed: int,
 ) -> pd.DataFrame:
     """Test each parameter in each comparison."""
     table = pd.DataFrame(_rows(population, space, question, people, seed))
@@ -89,7 +93,11 @@ def _table(
 
 
 def _rows(
-    population: Regression, space: Space, question: ParameterQuestion, people: People, seed: int
+    population: PopulationModel,
+    space: Space,
+    question: ParameterQuestion,
+    people: People,
+    seed: int,
 ) -> Iterator[dict[str, Any]]:
     unit = dict(zip(space.free, np.eye(len(space.free)), strict=True))
     tested = {name: unit[name] for name in question.parameters_named or space.free}
@@ -111,36 +119,39 @@ def _rows(
 
 
 def _tested(
-    population: Regression,
+    population: PopulationModel,
     space: Space,
     weights: np.ndarray,
-    comparison: Comparison,
+    comparison: DesignContrast,
     null: float | None,
     seed: int,
 ) -> tuple[Effect, ScoreTest]:
     """Return an effect on the unconstrained scale, and its test.
 
-    Where the interval and the test disagree at .05, the interval takes the test's error.
+    A mean is tested by its own error. Where a score test and the interval disagree at .05, the
+    interval takes the test's error.
     """
     origin = 0.0
     if null is not None:
         origin = space.unconstrained(np.full(len(weights), null))[weights.argmax()]
     effect = population.effect(comparison.weights, weights)
-    test = ScoreTest((effect.value - origin) / effect.error, effect.dof)
-    if (scores := population.null_scores(comparison.weights, weights, origin)) is not None:
-        test = score_test(scores, population.design, comparison.weights, seed)
+    is_mean = comparison.weights[0] != 0
+    scores = None if is_mean else population.null_scores(comparison.weights, weights)
+    if scores is None:
+        return effect, ScoreTest((effect.value - origin) / effect.error, effect.dof)
+    test = score_test(scores, population.design, comparison.weights, seed)
     low, high = effect.ends
-    if (test.p() <= 0.05) == (low < origin < high):
+    if (test.p() <= 0.05) == (low < 0 < high):
         t = special.stdtrit(test.dof, test.p() / 2)
-        effect = Effect(effect.value, abs((effect.value - origin) / t), test.dof)
+        effect = Effect(effect.value, abs(effect.value / t), test.dof)
     return effect, test
 
 
 def _in_units(
-    population: Regression,
+    population: PopulationModel,
     space: Space,
     weights: np.ndarray,
-    comparison: Comparison,
+    comparison: DesignContrast,
     null: float | None,
     effect: Effect,
 ) -> np.ndarray:
@@ -162,7 +173,7 @@ def _in_units(
 
 
 def _values(
-    population: Regression, space: Space, question: ParameterQuestion, people: People
+    population: PopulationModel, space: Space, question: ParameterQuestion, people: People
 ) -> pd.DataFrame:
     """Estimate each participant under one prior for all, or the picture would prove itself."""
     design, shown = population.design, np.zeros(population.design.shape[1], dtype=bool)

@@ -22,7 +22,7 @@ _DECISION = {
     "boundary": Positive(high=10),
     "nondecision": Positive(high=5),
     "start": Rate(0.05, 0.95, held=0.5),
-    "lapse": Rate(0, 0.5, held=0.02),
+    "lapse": Rate(0, 0.5, held=0.002),
     "drift_sd": Positive(high=10, held=0),
     "nondecision_range": Positive(high=2, held=0),
 }

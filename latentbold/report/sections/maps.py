@@ -57,6 +57,8 @@ def build(store: Store, plan: Plan) -> list[Block]:
 
 def methods(plan: Plan) -> Methods:
     """Each test's design and correction."""
+    if plan.behavior and not plan.glm and not plan.group:  # behaviour alone has no maps
+        return Methods()
     tests = plan.group_tests
     references = [
         work for test in tests.values() for work in corrections.find(test.correction).REFERENCES

@@ -1,6 +1,7 @@
 """Tests of the models' parameters, in models of the population."""
 
 from functools import partial
+from itertools import combinations
 
 import pandas as pd
 
@@ -24,9 +25,9 @@ _METHOD = (
     "Parameters are tested in a model of the population, in which each one is normal on its "
     "unconstrained scale, with a mean that follows the test's design. Its likelihood is integrated "
     "over each participant's parameters by importance sampling, and maximised under weak priors "
-    "(Chung et al., 2013). An effect is tested by the participants' scores under the null: by a t "
-    "test with the degrees of freedom of Bell and McCaffrey (2002) or, for groups and slopes, by "
-    "10,000 permutations. Intervals use sandwich standard errors."
+    "(Chung et al., 2013). Standard errors are sandwich estimates, with the degrees of freedom of "
+    "Bell and McCaffrey (2002). Differences between groups and slopes are tested by 10,000 "
+    "permutations of the participants' scores under the null."
 )
 _BELL = (
     "Bell, R. M., & McCaffrey, D. F. (2002). Bias reduction in standard errors for linear "
@@ -68,6 +69,9 @@ def _figure(name: str, test: ParameterTest, rows: pd.DataFrame, values: pd.DataF
         values = values.astype({"by": float})
     draw = partial(figures.parameter_test, test, values)
     size = figures.grid_size(values["parameter"].nunique())
+    if test.between and not is_slope:
+        draw = partial(figures.paired_parameters, test.between, values)
+        size = figures.grid_size(values["by"].nunique(dropna=False))
     return Figure(f"parameter test {name}", caption, draw, (1.15 * size[0], 1.15 * size[1]))
 
 
@@ -76,6 +80,9 @@ def _question(test: ParameterTest) -> str:
         return listing(f"{name} against {value:g}" for name, value in test.against.items())
     what = " less ".join(test.between) if test.between else listing(test.parameters)
     text = (what or "each free parameter") + (f", by {test.by}" if test.by else "")
+    if test.levels:
+        pairs = (f"{first} less {second}" for first, second in combinations(test.levels, 2))
+        text += f" ({'; '.join(pairs)})"
     return text + (f", allowing for {listing(test.covariates)}" if test.covariates else "")
 
 
