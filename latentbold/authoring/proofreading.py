@@ -11,8 +11,8 @@ from typing import Any
 import pandas as pd
 
 from latentbold.behavior.data.setup import Setup
+from latentbold.behavior.estimation.questions import check_parameters, people_of
 from latentbold.behavior.latents import with_constants, with_stand_ins
-from latentbold.behavior.questions import check_parameters, people_of
 from latentbold.core.errors import InputError, blame, unknown
 from latentbold.core.settings import Kind
 from latentbold.geometry.maps import read_geometry
@@ -40,7 +40,9 @@ class Proofreader:
         """Check a summary's columns and selections."""
         summary = self.plan.summary[name]
         selections = [summary.where, summary.minus or {}]
-        constants = [*self._given.columns, *self._parameters(self.plan.columns_named)]
+        taken = {*self.plan.columns, *(n for s in self.setups.values() for n in s.model.outputs)}
+        given = [name for name in self._given if fold(name) not in map(fold, taken)]
+        constants = [*given, *self._parameters(self.plan.columns_named)]
 
         def check(participant: str) -> None:
             table = self._table(participant, self.plan.behavior, summary.averaged, constants)

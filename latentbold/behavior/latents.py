@@ -84,6 +84,8 @@ def with_fits(
         if parameter not in fit.latents
     }
     latents = {name: fit.by_row(events.index) for name, fit in fits.items()}
+    taken = {*map(fold, derived), *(fold(name) for fit in fits.values() for name in fit.latents)}
+    own = {name: value for name, value in own.items() if fold(name) not in taken}
     return with_latents(with_constants(events, {**own, **parameters}), latents, derived, used)
 
 

@@ -12,8 +12,8 @@ from scipy import special
 
 from latentbold.behavior.data.rows import TrialRows
 from latentbold.behavior.estimation.participant import ParticipantFit
+from latentbold.behavior.estimation.questions import require_one_spelling
 from latentbold.behavior.latents import made_from
-from latentbold.behavior.questions import require_one_spelling
 from latentbold.behavior.settings import FitSection, Summary
 from latentbold.core import limits
 from latentbold.core.errors import InputError, Note, blame, listing

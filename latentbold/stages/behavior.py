@@ -3,13 +3,8 @@
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
 from latentbold import behavior
 from latentbold.behavior.data.rows import TrialRows
-from latentbold.behavior.estimation import participant
-from latentbold.behavior.latents import with_fits
-from latentbold.behavior.settings import FitSection, Summary
 from latentbold.bids_templates.catalog import Template
 from latentbold.core.errors import blame
 from latentbold.dataset import Dataset, TrialsTable
@@ -19,10 +14,10 @@ from latentbold.stages.analysis import Analysis
 from latentbold.stages.fits import event_sources, fit_inputs
 from latentbold.stages.locks import remember_fits
 from latentbold.store import behavior_checks as checking
-from latentbold.store.fits import BehaviorTables, Fits, read_fit
+from latentbold.store import behavior_tables as tables
+from latentbold.store.fits import BehaviorTables, Fits
 from latentbold.store.products import Tables
 from latentbold.store.records import Work
-from latentbold.tables.files import read_table
 from latentbold.tables.syntax import derived_from
 
 
@@ -37,7 +32,7 @@ def summarize(analysis: Analysis[Dataset | TrialsTable], fits: Fits | None) -> B
         key = Tables.key("behavior summaries")
         people = columns_of(analysis.source.described, plan.columns_named)
         given = plan.summary, events, plan.columns, files, people, plan.behavior
-        written |= store.make(key, _summaries, *given).files
+        written |= store.make(key, tables.summaries, *given).files
     if template := checks.study_tests:  # before the checks, which take long
         with blame("behavior_checks.study_tests"):
             key = Tables.key("behavior study tests")
@@ -71,61 +66,8 @@ def summarize(analysis: Analysis[Dataset | TrialsTable], fits: Fits | None) -> B
         ignored = [n for n, fit in plan.behavior.items() if fit.ignores_prior_by]
         held_out = written.get("cross_validation.tsv")
         key = Tables.key("behavior tables")
-        written |= store.make(key, _fit_tables, files, priors, held_out, ignored).files
+        written |= store.make(key, tables.fit_tables, files, priors, held_out, ignored).files
     return BehaviorTables(**{n: written.get(f"{n}.tsv") for n in BehaviorTables.model_fields})
-
-
-def _summaries(
-    work: Work,
-    summaries: dict[str, Summary],
-    events: list[EventSource],
-    derived: dict[str, str],
-    fits: dict[str, dict[str, Path]],
-    people: pd.DataFrame,
-    sections: dict[str, FitSection],
-) -> Tables:
-    from latentbold.behavior.summaries import shrunken, summarize
-
-    used, joined = [name for summary in summaries.values() for name in summary.averaged], {}
-    for source in events:
-        who = source.participant
-        own = {name: read_fit(files[who]) for name, files in fits.items()}
-        row = people.set_index("participant_id").reindex([who]).iloc[0].to_dict()
-        with blame("[summary]"):
-            joined[who] = with_fits(source.read(), own, row, derived, used)
-    values, tests, notes = summarize(summaries, joined, shrunken(summaries, sections, own, derived))
-    tables = {"summaries.tsv": values, "summary_tests.tsv": tests}
-    return work.tables({name: table for name, table in tables.items() if len(table)}, notes)
-
-
-def _fit_tables(
-    work: Work,
-    files: dict[str, dict[str, Path]],
-    priors: list[dict[str, Any]],
-    cross_validation: Path | None,
-    ignoring_prior_by: list[str],
-) -> Tables:
-    from latentbold.behavior.estimation.comparison import compare_scores
-
-    fits = {name: {who: read_fit(path) for who, path in own.items()} for name, own in files.items()}
-    scores = {name: participant.score_table(each) for name, each in fits.items()}
-    comparison = compare_scores(scores)
-    if cross_validation:
-        held_out = read_table(cross_validation, ["fit", "participant_id"])
-        comparison = comparison.join(held_out.groupby("fit").mean(numeric_only=True), on="fit")
-    every = pd.concat(scores, names=["fit", "participant_id"]).swaplevel().reset_index()
-    tables = {
-        "comparison.tsv": comparison,
-        "parameters.tsv": participant.parameter_table(fits),
-        "fits.tsv": every.drop(columns=["method", "choices_id"]).replace({"": None}),
-        "latents.tsv": participant.latent_table(fits),
-    }
-    if priors:
-        tables["population.tsv"] = pd.DataFrame(priors)
-    for name in ignoring_prior_by:
-        text = f"Fit {name}: prior_by has no effect, since only a hierarchical fit has a prior."
-        work.note(text, warn=True)
-    return work.tables(tables, participant.concerns(every))
 
 
 def _study_tests(
@@ -141,7 +83,7 @@ def _predictive(
     template: str | None,
     simulations: int,
     conditions: list[str],
-    derived: dict[str, str],
+    derived: dict[str, str],  # those behind the conditions, so that a change to one counts
 ) -> Tables:
     signature = Template(template).signatures().signature if template else behavior.usual_signature
     with blame("behavior_checks.predictive"):

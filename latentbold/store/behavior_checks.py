@@ -8,7 +8,7 @@ import pandas as pd
 
 from latentbold import behavior
 from latentbold.behavior.data.coding import Coding
-from latentbold.behavior.questions import people_of
+from latentbold.behavior.estimation.questions import people_of
 from latentbold.behavior.settings import ParameterTest
 from latentbold.core.errors import blame
 from latentbold.store.fit_inputs import FitInputs

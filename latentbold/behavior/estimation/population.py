@@ -86,11 +86,15 @@ class PopulationModel:
     @cached_property
     def moments(self) -> tuple[np.ndarray, np.ndarray]:
         """The posterior means and covariances of each z score and, after those, of its square."""
-        z = (self.draws.points - self.prior[0][..., None]) / self.sds[:, None]
-        both = np.concatenate([z, z * z], axis=1)
-        weighted = both * self.weights[:, None]
-        means = weighted.sum(axis=2)
-        return means, weighted @ both.transpose(0, 2, 1) - means[:, :, None] * means[:, None]
+        means, covariances = [], []
+        for points, centre, weights in zip(
+            self.draws.points, self.prior[0], self.weights, strict=True
+        ):
+            z = (points - centre[:, None]) / self.sds[:, None]
+            both = np.concatenate([z, z * z])
+            means.append(both @ weights)
+            covariances.append(both * weights @ both.T - np.outer(means[-1], means[-1]))
+        return np.array(means), np.array(covariances)
 
     @property
     def reliability(self) -> np.ndarray:

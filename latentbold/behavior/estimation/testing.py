@@ -14,13 +14,20 @@ from latentbold.behavior.data.space import Space
 from latentbold.behavior.estimation.hierarchical import fit_population
 from latentbold.behavior.estimation.likelihood import Likelihood
 from latentbold.behavior.estimation.population import Effect, PopulationModel, regress
+from latentbold.behavior.estimation.questions import (
+    DesignContrast,
+    People,
+    check_parameters,
+    people_of,
+)
 from latentbold.behavior.estimation.result import Fit
 from latentbold.behavior.estimation.sampling import first_draws
 from latentbold.behavior.estimation.score_test import ScoreTest, score_test
-from latentbold.behavior.questions import DesignContrast, People, check_parameters, people_of
 from latentbold.behavior.settings import ParameterQuestion
+from latentbold.core.errors import InputError
 from latentbold.core.validation import checked, validate
 from latentbold.stats.multiplicity import holm
+from latentbold.tables.columns import as_text, column
 
 
 @dataclass(frozen=True)
@@ -58,7 +65,10 @@ def parameter_test(
     if participants is None:
         rows = [one.rows.table().iloc[0] for one in sample.trials.values()]
         participants = pd.DataFrame(rows).assign(participant_id=sample.participants)
-    people = people_of(question, participants.astype({"participant_id": str}), sample.participants)
+    labels = as_text(column(participants, "participant_id"))
+    if labels.duplicated().any():
+        raise InputError(f"`participants` has two rows for {labels[labels.duplicated()].iloc[0]}.")
+    people = people_of(question, participants.assign(participant_id=labels), sample.participants)
     return answer(sample, question, people, fit.seed, threads)
 
 
