@@ -69,7 +69,9 @@ def against_scipy(trials: pd.DataFrame, folder: Path) -> None:
     print(f"{PARTICIPANTS} participants of {TRIALS} trials, maximum likelihood, {STARTS} starts")
     print(f"  NumPy and SciPy: {plain:.0f} s (scaled from {PLAIN_PARTICIPANTS} participants)")
     for name, extra in {"with the report": [], "without it": ["--no-report"]}.items():
-        seconds = command(table, folder / name, *flags, *extra)
+        seconds = np.median(
+            [command(table, folder / f"{name} {n}", *flags, *extra) for n in range(3)]
+        )
         print(f"  latentbold fit, {name}: {seconds:.1f} s, {plain / seconds:.0f} times faster")
     ours = pd.read_csv(folder / "warm/fits.tsv", sep="\t")["nll"][:PLAIN_PARTICIPANTS]
     print(f"  our NLL less theirs: {(ours - theirs).min():.1e} to {(ours - theirs).max():.1e}")
@@ -114,7 +116,8 @@ def against_cpm(trials: pd.DataFrame) -> None:
         f"({rounds} rounds)"
     )
     print(
-        f"  latentbold {ours:.2f} s with iBIC, {theirs / ours:.0f} times faster; alphas r = {r:.3f}"
+        f"  latentbold {ours:.2f} s with iBIC and intervals, {theirs / ours:.0f} times faster; "
+        f"alphas r = {r:.3f}"
     )
 
 

@@ -4,8 +4,6 @@ A table's index holds each row's place ("events.tsv, line 12"), so that the plac
 selection, sorting or stacking.
 """
 
-import csv
-import io
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -30,6 +28,7 @@ NAME_COLUMNS = (  # in results: what users have named, which may look like a num
     *("comparison", "condition", "by"),
 )
 _SIZES = {"parameter_tests.tsv": "effect"}  # where one of those is a number after all
+_NEEDS_QUOTES = re.compile(r'[\t"\r\n]')
 NO_LIST = re.compile(r"^[+-]?0,\d\d|,\d{4}")
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
@@ -127,18 +126,22 @@ def _read_decimal_commas(columns: dict[str, np.ndarray], places: list[str], keep
 
 def table_bytes(table: pd.DataFrame) -> bytes:
     """Format a table as BIDS does: tabs, n/a, and no index."""
-    text = io.StringIO()
-    writer = csv.writer(text, delimiter="\t", lineterminator="\n")
-    writer.writerow(map(guard, table.columns))
-    writer.writerows(zip(*(_cells(values) for _, values in table.items()), strict=True))
-    return text.getvalue().encode()
+    columns = ([_text(name), *_cells(values)] for name, values in table.items())
+    lines = (line or '""' for line in map("\t".join, zip(*columns, strict=True)))
+    return ("\n".join(lines) + "\n").encode()
 
 
-def _cells(values: pd.Series) -> list[object]:
-    """Give a column as Python objects, which are spelt in half the time that pandas takes."""
-    array = values.to_numpy(str if values.dtype == np.float32 else object)
-    cells = np.where(values.isna(), "n/a", array.astype(object)).tolist()
-    if values.dtype.kind in "fiub":
-        return list(cells)
-    guarded = {cell: guard(cell) for cell in {cell for cell in cells if isinstance(cell, str)}}
-    return [guarded[cell] if isinstance(cell, str) else cell for cell in cells]
+def _cells(values: pd.Series) -> list[str]:
+    """Spell a column, in a third of the time that pandas takes. Most hold few different values."""
+    if values.dtype == np.float64:
+        return [text if text != "nan" else "n/a" for text in map(repr, values.tolist())]
+    if values.dtype == object:  # where 1, 1.0 and True would pass for one value
+        gaps = values.isna().tolist()
+        return ["n/a" if gap else _text(cell) for cell, gap in zip(values, gaps, strict=True)]
+    codes, distinct = pd.factorize(values)
+    return list(np.array([*map(_text, distinct.to_numpy()), "n/a"], dtype=object)[codes])
+
+
+def _text(cell: object) -> str:
+    text = str(guard(cell))
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

@@ -29,7 +29,7 @@ def split_table(text: str, source: str) -> tuple[dict[str, Sequence[str]], list[
     header = _names(rows[start], source)
     body = rows[start + 1 :]
     for line, cells in body:
-        if len(cells) < len(header) or any(cell.strip() for cell in cells[len(header) :]):
+        if len(cells) < len(header) or "".join(cells[len(header) :]).strip():
             raise InputError(
                 f"{source}, line {line}: {len(cells)} cells under a header of {len(header)}. "
                 f"Give every column a name and every row one cell for each (n/a if it has no "
@@ -52,7 +52,7 @@ def _rows(text: str, separator: str, source: str, strict: bool) -> Iterator[Row]
                 raise csv.Error("a quotation runs on into the next rows")
             if len(cells) > limits.TABLE_COLUMNS:
                 raise InputError(f"{source} is over the limit of {limits.TABLE_COLUMNS:,} columns.")
-            if any(cell.strip() for cell in cells):
+            if "".join(cells).strip():
                 yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:

@@ -146,3 +146,20 @@ def test_numbers_survive_writing_exactly(tmp_path_factory, rows):
     path = tmp_path_factory.getbasetemp() / "numbers.tsv"
     path.write_bytes(table_bytes(pd.DataFrame(rows, columns=["a", "b"])))
     np.testing.assert_array_equal(read_table(path), rows)
+
+
+def test_tables_are_written_as_pandas_writes_them():
+    table = pd.DataFrame(
+        {
+            "float": [0.1, np.nan, 1e-300, -np.inf],
+            "single": np.array([0.1, np.nan, 3, 1e20], np.float32),
+            "whole": pd.array([1, None, 3, 3], "Int64"),
+            "truth": [True, False, True, True],
+            "text": ['say "hi"', None, "a\tb", "two\nlines"],
+            "mixed": pd.Series([1, 1.0, True, None], dtype=object),
+            "kind": pd.Categorical(["a", None, "b", ""]),
+        }
+    )
+    for part in (table, table[:0], table[["kind"]]):
+        theirs = part.to_csv(sep="\t", na_rep="n/a", index=False, lineterminator="\n")
+        assert table_bytes(part).decode() == theirs

@@ -77,7 +77,9 @@ def latent_table(fits: ByFit) -> pd.DataFrame:
             "trial": as_text(pd.Series([trial for fit in each.values() for trial in fit.trial])),
         }
         values = pd.concat([fit.latents for fit in each.values()], ignore_index=True)
-        tables.append(pd.DataFrame(keys).join(values))
+        tables.append(
+            pd.DataFrame(keys).astype({"run": "category", "trial": "category"}).join(values)
+        )
     table = pd.concat(tables, ignore_index=True)
     return table.assign(missed=table.pop("missed").astype(int))
 

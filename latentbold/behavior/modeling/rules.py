@@ -28,8 +28,9 @@ def softmax(values: Record, beta: float, trial: Record) -> float:
         The step's own `trial` argument.
     """
     total = 1.0
-    for option in range(len(trial.offered)):
-        if trial.offered[option] and option != trial.choice:
+    for other in range(len(trial.offered) - 1):
+        option = other + (other >= trial.choice)  # this skips the choice without a branch
+        if trial.offered[option]:
             total += _exp(beta * (values[option] - values[trial.choice]))
     return 1.0 / total
 
