@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from latentbold.behavior.data.setup import Setup
-from latentbold.behavior.estimation.questions import check_parameters, people_of
+from latentbold.behavior.estimation.questions import check_parameters, people_of, require_steady
 from latentbold.behavior.latents import with_constants, with_stand_ins
 from latentbold.core.errors import InputError, blame, unknown
 from latentbold.core.settings import Kind
@@ -63,6 +63,9 @@ class Proofreader:
         test = self.plan.parameter_test[name]
         with blame(f"parameter_test.{name}"):
             check_parameters(test, self.setups[test.fit], None)
+            if not all(find_column(self._given, each) for each in [*test.columns, *test.where]):
+                for participant in self.source.participants:
+                    require_steady(test, self._events(participant))
             people_of(test, self._given, self.source.participants)
 
     def conditions(self) -> None:

@@ -168,6 +168,16 @@ def test_a_question_without_an_answer_is_refused(grouped, keys, message):
         behavior.parameter_test(grouped, table, **keys)
 
 
+def test_a_group_that_changes_within_a_participant_is_refused_with_its_line(grouped, tmp_path):
+    trials = two_groups(count=6, trials=20)
+    trials.loc[3, "group"] = "Control"
+    path = bandits.save(trials, tmp_path / "trials.tsv")
+    with pytest.raises(InputError, match="line 5: 'group' is 'Control', but 'control'"):
+        latentbold.fit(path, tmp_path / "out", PLAN)
+    with pytest.raises(InputError, match="`split` the fit"):
+        behavior.parameter_test(grouped, by="outcome")
+
+
 def test_held_out_runs_prefer_the_true_model_where_other_peoples_estimates_do_not():
     rng, rates = np.random.default_rng(0), np.tile([[0.8, 0.05], [0.05, 0.8]], (4, 1))
     people = pd.DataFrame(rates, columns=["alpha_gain", "alpha_loss"]).assign(beta=8.0)

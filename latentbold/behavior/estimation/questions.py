@@ -14,7 +14,7 @@ from latentbold.behavior.modeling.definition import Positive, Rate
 from latentbold.behavior.settings import ParameterQuestion
 from latentbold.core.errors import InputError, listing, unknown
 from latentbold.stats.group_design import group_design
-from latentbold.tables.columns import as_text, column
+from latentbold.tables.columns import as_text, column, find_column, place, spell
 from latentbold.tables.selection import select_rows
 
 _LEAST_IN_A_GROUP = 3
@@ -102,6 +102,21 @@ def people_of(question: ParameterQuestion, table: pd.DataFrame, names: Sequence[
         for a, b in combinations(cells, 2)
     ]
     return People(matrix, pairs, by)
+
+
+def require_steady(question: ParameterQuestion, events: pd.DataFrame) -> None:
+    """Refuse a column that is to describe a participant, and changes among their trials."""
+    for name in filter(
+        None, (find_column(events, n) for n in [*question.columns, *question.where])
+    ):
+        cells = events[name].dropna()
+        if len(counts := cells.value_counts()) > 1:
+            row = cells.index[cells == counts.index[-1]][0]
+            raise InputError(
+                f"{place(events, row)}: '{name}' is '{spell(counts.index[-1])}', but "
+                f"'{spell(counts.index[0])}' on this participant's other rows. Give each "
+                "participant one value. To compare conditions, `split` the fit and use `between`."
+            )
 
 
 def require_one_spelling(cells: pd.Series) -> None:

@@ -19,6 +19,7 @@ from latentbold.behavior.estimation.questions import (
     People,
     check_parameters,
     people_of,
+    require_steady,
 )
 from latentbold.behavior.estimation.result import Fit
 from latentbold.behavior.estimation.sampling import first_draws
@@ -57,12 +58,14 @@ def parameter_test(
     Parameters
     ----------
     participants
-        A table with `participant_id`. By default, the first row of each participant's trials.
+        A table with `participant_id`. By default, the trials' own columns are used.
     **keys
         As in a plan's `[parameter_test.*]`, such as ``by="group"``.
     """
     question, sample = validate(ParameterQuestion, keys, "parameter_test"), fit.sample
     if participants is None:
+        for one in sample.trials.values():
+            require_steady(question, one.rows.events)
         rows = [one.rows.table().iloc[0] for one in sample.trials.values()]
         participants = pd.DataFrame(rows).assign(participant_id=sample.participants)
     labels = as_text(column(participants, "participant_id"))

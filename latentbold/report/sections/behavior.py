@@ -141,8 +141,8 @@ def _estimates(name: str, method: str, table: pd.DataFrame) -> list[Block]:
         return [*blocks, Table(once, f"The {method} estimates.")]
     held = table[table["note"] == "held"].drop_duplicates("parameter")
     caption = (
-        f"The {method} estimates, one dot a participant, with 95% intervals. Red ones lie on a "
-        "bound."
+        f"The {method} estimates, one dot a participant, with 95% intervals, of which long ones "
+        "are cut off. Red dots lie on a bound."
     )
     caption += "".join(f" {row.parameter} is held at {row.value:g}." for row in held.itertuples())
     if method == "hierarchical":

@@ -78,7 +78,7 @@ def _figure(name: str, test: ParameterTest, rows: pd.DataFrame, values: pd.DataF
 def _question(test: ParameterTest) -> str:
     if test.against:
         return listing(f"{name} against {value:g}" for name, value in test.against.items())
-    what = " less ".join(test.between) if test.between else listing(test.parameters)
+    what = " less ".join(test.between) if test.between else ", ".join(test.parameters)
     text = (what or "each free parameter") + (f", by {test.by}" if test.by else "")
     if test.levels:
         pairs = (f"{first} less {second}" for first, second in combinations(test.levels, 2))
