@@ -9,6 +9,7 @@ from pathlib import Path
 from running import ONE_PROCESSOR
 
 ROOT = Path(__file__).resolve().parents[1]
+WHOLE = slice(None)
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -17,11 +18,11 @@ def blocks(page):
     return re.findall(r'(?ms)^```(\w*)(?: title="(.*?)")?\n(.*?)^```$', page.read_text())
 
 
-def follow(page, folder):
+def follow(page, folder, part=WHOLE):
     """Do as a reader would: save the titled blocks, and run the `sh` and `python` ones in order."""
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     commands, program = [], ""
-    for language, title, text in blocks(page):
+    for language, title, text in blocks(page)[part]:
         if title:
             commands.append(["bash", "-c", 'printf %s "$1" > "$0"', title, text])
         elif language == "sh":

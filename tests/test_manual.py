@@ -1,6 +1,7 @@
 """The manual's examples run as written, and its generated parts are current."""
 
 import json
+import os
 import re
 import tomllib
 
@@ -51,17 +52,27 @@ def test_the_plan_reference_the_schema_and_the_graph_are_current():
 
 
 def test_the_charpentier_tutorial(tmp_path):
-    follow(ROOT / "docs/tutorial-charpentier2020.md", tmp_path)
-    first, second = (read_tsv(tmp_path / f"results{n}/hypotheses.tsv") for n in (1, 2))
+    page = ROOT / "docs/tutorial-charpentier2020.md"
+    follow(page, tmp_path, slice(2))
+    first = read_tsv(tmp_path / "results1/hypotheses.tsv")
     planted = first[first["contrast"].str.startswith("glm3")]
     assert list(planted["verdict"]) == ["supported"] * 8
-    again = second.merge(planted[["contrast", "roi"]])
-    assert list(again["verdict"]) == ["supported"] * 8
-    assert set(second["status"]) == {"confirmatory"} and second["earlier_mean"].notna().all()
     selection = read_tsv(tmp_path / "results1/model_selection.tsv")
     winners = selection.query("winner").set_index("region")["glm"]
     assert set(winners) == {"glm3"} and "presma" in winners
     assert not {"mofc", "left_vlpfc"} & set(winners.index)
+    assert read_tsv(tmp_path / "results1/parameter_tests.tsv")["parameter"].tolist() == ["bias"]
+    assert (tmp_path / "replication/latentbold.lock").exists()
+    if os.environ.get("LATENTBOLD_LONG"):
+        follow(page, tmp_path, slice(2, None))
+        check_the_second_study(tmp_path, planted)
+
+
+def check_the_second_study(tmp_path, planted):
+    second = read_tsv(tmp_path / "results2/hypotheses.tsv")
+    again = second.merge(planted[["contrast", "roi"]])
+    assert list(again["verdict"]) == ["supported"] * 8
+    assert set(second["status"]) == {"confirmatory"} and second["earlier_mean"].notna().all()
     joint = read_tsv(tmp_path / "results2/conjunctions.tsv").set_index("conjunction")
     found = set(joint.index[joint["n_significant"] > 0])
     assert found == {"reliability_emulation", "kl_divergence", "action_change"}
